@@ -120,8 +120,8 @@ class Bench:
     def setup(self) -> None:
         os.environ["SANENV_HOME"] = str(self.home)
         from toolchain.environment.venv import Venv
+        from toolchain.jobs.testing import checked_plan, open_environment
         from toolchain.recipe.settings import load_settings
-        from toolchain.run.jobs import checked_plan, open_environment
 
         settings = load_settings(self.project(1), {"recipe": "asan-gcc"})
         with open_environment(checked_plan(settings)[0], settings) as environment:

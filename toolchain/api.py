@@ -12,9 +12,9 @@ from toolchain.findings.merge import apply_baseline, merge
 from toolchain.findings.model import Finding, Frame, Problem, Report, Result, Stack
 from toolchain.findings.origin import NO_CONTEXT, Context
 from toolchain.findings.parse import Parsed, parse_text
+from toolchain.inputs.loading import load_inputs
 from toolchain.output import FORMATS
 from toolchain.output import render as _render
-from toolchain.run.inputs import load_inputs
 
 __all__ = [
     "FORMATS", "ConfigError", "Context", "Exit", "Finding", "Frame", "Parsed", "Problem", "Report", "Result",

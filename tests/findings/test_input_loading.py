@@ -14,7 +14,7 @@ import zstandard
 
 from toolchain import api
 from toolchain.findings.codec import encode
-from toolchain.run import unpack
+from toolchain.inputs import unpack
 
 MIXED = (Path(__file__).parent / "fixtures/mixed.log").read_bytes()
 EXPECTED = api.analyze(MIXED)

@@ -10,7 +10,7 @@ import pytest
 from support import need, need_clang
 
 from toolchain import api
-from toolchain.run.symbolize import enrich
+from toolchain.symbols.symbolize import enrich
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FAULTS = (

@@ -7,7 +7,7 @@ from support import ROOT
 from suppression_support import document
 
 from toolchain.base.errors import ConfigError
-from toolchain.run.rules import change_file, load_files, read_document, shipped_files
+from toolchain.inputs.suppression_files import change_file, load_files, read_document, shipped_files
 from toolchain.suppressions import editing
 from toolchain.suppressions.comments import annotate
 from toolchain.suppressions.lint import lint

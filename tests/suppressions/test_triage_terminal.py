@@ -7,7 +7,7 @@ import pytest
 from support import SANENV, obey_ctrl_c
 from suppression_support import FIXTURES, leak_log
 
-from toolchain.run.rules import load_files
+from toolchain.inputs.suppression_files import load_files
 
 PROMPT = "[q]uit? "
 

@@ -22,8 +22,8 @@ from toolchain.environment.prepare import environments_folder, prepare
 from toolchain.interpreter import host, store
 from toolchain.interpreter.ccache import say_size
 from toolchain.interpreter.provide import provide
+from toolchain.jobs.testing import checked_plan, shell_variables
 from toolchain.recipe.settings import Settings
-from toolchain.run.jobs import checked_plan, shell_variables
 
 
 class Request(msgspec.Struct, frozen=True, kw_only=True):

@@ -25,8 +25,8 @@ def command(project: Path, format_: str, **flags: Any) -> None:
       eval "$(sanenv env)"
       sanenv env --format github >> "$GITHUB_ENV"
     """
+    from toolchain.jobs.testing import shell_variables
     from toolchain.output.variables import render_variables
-    from toolchain.run.jobs import shell_variables
 
     invocation = ["sanenv", "test", *options.to_repeat(flags)]
     variables = shell_variables(options.settings_from(project, flags), invocation)

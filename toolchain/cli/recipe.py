@@ -92,7 +92,7 @@ def lock(name: str | None, recipe: str | None, project: Path, **flags: Any) -> N
     Example:
       sanenv recipe lock && sanenv test --locked
     """
-    from toolchain.run.jobs import lock_project
+    from toolchain.jobs.testing import lock_project
 
     click.echo(
         lock_project(options.settings_from(project, {**flags, "recipe": name or recipe, "locked": False}))

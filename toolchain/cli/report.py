@@ -38,12 +38,12 @@ def command(
       sanenv report shard-*/ --baseline known.json --format sarif -o sanenv.sarif
     """
     from toolchain.findings.merge import apply_baseline
+    from toolchain.inputs.loading import load_inputs
     from toolchain.output.deliver import deliver
-    from toolchain.run.inputs import load_inputs
 
     result = load_inputs(inputs)
     if suppressions:
-        from toolchain.run.rules import apply_files
+        from toolchain.inputs.suppression_files import apply_files
 
         result = apply_files(result, suppressions)
     if baseline is not None:

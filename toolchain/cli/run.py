@@ -20,7 +20,7 @@ def command(project: Path, words: tuple[str, ...], all_frames: bool, **flags: An
     Example:
       sanenv run -- python examples/demo.py
     """
-    from toolchain.run.jobs import run_command
+    from toolchain.jobs.testing import run_command
 
     invocation = [
         "sanenv",

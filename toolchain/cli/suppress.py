@@ -9,9 +9,9 @@ import click
 
 from toolchain.base.console import say
 from toolchain.base.errors import Exit
-from toolchain.output import rules as shown
-from toolchain.run import rules_actions as actions
-from toolchain.run.rules_evidence import load_evidence
+from toolchain.jobs import suppress as actions
+from toolchain.jobs.suppress_evidence import load_evidence
+from toolchain.output import suppressions as shown
 from toolchain.suppressions.comments import annotate
 from toolchain.suppressions.rule_types import TOOL_NAMES
 
@@ -132,8 +132,8 @@ def triage(file: Path | None, inputs: tuple[str, ...]) -> None:
     Example:
       sanenv suppress triage --file lsan.supp
     """
+    from toolchain.jobs.triage import Triage
     from toolchain.output.triage import walk
-    from toolchain.run.rules_triage import Triage
 
     target = actions.target_file(file)
     walk(Triage(load_evidence(inputs), target, actions.configured_files()))

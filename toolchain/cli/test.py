@@ -45,6 +45,11 @@ def _shard(_context: click.Context, _parameter: click.Parameter, text: str | Non
     help="End a test after this long; 0 never does.  [default: 600]",
 )
 @click.option("--max-crashes", type=int, help="Stop after this many crashed tests.  [default: 250]")
+@click.option("--error-paths", is_flag=True, default=None, help="Then make each native call fail once.")
+@click.option("--fail-at", metavar="FILE:LINE", multiple=True, help="Make only the calls on this line fail.")
+@click.option("--references", is_flag=True, default=None, help="Then audit the reference counts.")
+@click.option("--deep", is_flag=True, default=None, help="Both, and slower checks of the C API's rules.")
+@click.option("--coverage", is_flag=True, default=None, help="Show which lines of native code ran.")
 @click.pass_context
 def command(
     context: click.Context,
@@ -63,7 +68,7 @@ def command(
       sanenv test --recipe asan-clang -n 4 -- -k parser
       sanenv test repro/ --instrument msgpack==1.2.1
     """
-    from toolchain.run.jobs import run_tests
+    from toolchain.jobs.testing import run_tests
 
     settings = options.settings_from(project, flags)
     invocation = ["sanenv", "test", *([str(project)] if project != Path() else []), *options.to_repeat(flags)]

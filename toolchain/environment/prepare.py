@@ -15,10 +15,10 @@ from toolchain.base.errors import ConfigError
 from toolchain.base.files import fingerprint, remove_tree, write_atomic
 from toolchain.base.home import lock_path, plain_alias, store_root
 from toolchain.base.locks import alone, exclusive, in_use
-from toolchain.environment import lockfile, probe, released, tree
-from toolchain.environment.compilers import extension_flags, write_compilers
+from toolchain.environment import lockfile, probe_install, released, tree
 from toolchain.environment.dependencies import Wanted, find_test_dependencies
 from toolchain.environment.model import Built, Environment, Workspace
+from toolchain.environment.stand_ins import extension_flags, write_compilers
 from toolchain.environment.variables import project_variables
 from toolchain.environment.venv import Venv
 from toolchain.interpreter.model import Interpreter
@@ -94,7 +94,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
         recipe=plan.recipe.name,
         venv=_venv_key(workspace, wanted, locked),
         build=_build_key(workspace, locked),
-        probe=probe.probe_version(),
+        probe=probe_install.probe_version(),
         tools=tuple(sorted({"pytest", *tools, *(() if values.locked else before.tools)})),
         sources=tree.list_sources(workspace.root),
     )
@@ -127,7 +127,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
             write_atomic(folder / STATE, msgspec.json.encode(now))
             wanted = msgspec.structs.replace(wanted, lines=(*wanted.lines, *now.tools))
             built = install_project(workspace, wanted, locked, rebuild=rebuild)
-            probe.install_probe(venv.site_packages, workspace, built)
+            probe_install.install_probe(venv.site_packages, workspace, built)
     else:
         tree.copy_changes(workspace.root, workspace.copy, changed, first=False)
     assert built is not None
@@ -177,7 +177,7 @@ def _damage(venv: Venv, state: State) -> str | None:
     assert state.built is not None
     if _module_times(state.built) != state.module_times and not venv.workspace.settings.values.editable:
         return "a module of the project was replaced"
-    if state.probe == probe.probe_version() and not probe.is_intact(venv.site_packages):
+    if state.probe == probe_install.probe_version() and not probe_install.is_intact(venv.site_packages):
         return "the probe is incomplete"
     if lost := state.built.packages.keys() - venv.distributions().keys():
         return f"{min(lost)} is missing"

@@ -20,8 +20,8 @@ from toolchain.base.locks import exclusive
 from toolchain.base.process import run_logged
 from toolchain.environment import tree
 from toolchain.environment.backends import build_wheel
-from toolchain.environment.compilers import extension_flags
 from toolchain.environment.model import Workspace
+from toolchain.environment.stand_ins import extension_flags
 from toolchain.environment.venv import Venv
 
 

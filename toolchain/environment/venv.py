@@ -14,7 +14,7 @@ from toolchain.base.process import capture, run_logged
 from toolchain.environment.bytecode import borrow_bytecode, other_site_packages
 from toolchain.environment.dependencies import normalise
 from toolchain.environment.model import Workspace
-from toolchain.environment.probe import install_probe
+from toolchain.environment.probe_install import install_probe
 from toolchain.environment.variables import clean_variables
 
 

@@ -13,7 +13,7 @@ from toolchain.findings.model import Finding, Report
 from toolchain.findings.names import basename
 from toolchain.findings.tally import Sum, Tally
 
-_SANITIZER_ORDER = ("runtime", "address", "memory", "thread", "undefined", "leak")
+_SANITIZER_ORDER = ("runtime", "address", "memory", "thread", "python", "undefined", "leak")
 _CORRUPTING = ("use-after", "double-free", "bad-free")
 
 

@@ -10,7 +10,7 @@ from toolchain.base.errors import Exit
 
 SCHEMA = 1
 
-Sanitizer = Literal["address", "leak", "undefined", "thread", "memory", "runtime"]
+Sanitizer = Literal["address", "leak", "undefined", "thread", "memory", "python", "runtime"]
 Origin = Literal["project", "dependency", "interpreter", "system", "sanitizer", "python"]
 
 
@@ -40,6 +40,17 @@ class Stack(msgspec.Struct, frozen=True, kw_only=True):
     label: str = ""
 
 
+class Injected(msgspec.Struct, frozen=True, kw_only=True):
+    """The call that was made to fail, and the place it was made from."""
+
+    call: str
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    # What makes it fail in real life: an exception from Python code, or only running out of memory.
+    cause: Literal["exception", "memory"] = "memory"
+
+
 class Report(msgspec.Struct, frozen=True, kw_only=True):
     """One report as a sanitizer printed it, with what a run knows about it. The first stack is the fault."""
 
@@ -55,6 +66,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     indirect: bool = False  # a leak that only other leaks point to, not yet folded under its root
     reproduce: str | None = None
     details: dict[str, str | int] = {}  # access size, region, ...
+    injected: Injected | None = None
+    aliases: tuple[str, ...] = ()  # the ids that this bug has where less is known of it
 
 
 class Finding(Report, frozen=True, kw_only=True):
@@ -113,6 +126,26 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     source_roots: tuple[str, ...] = ()  # where frames' relative file names can be found
 
 
+class ErrorPaths(msgspec.Struct, frozen=True, kw_only=True):
+    """Counts of call sites."""
+
+    reached: int = 0
+    failed: int = 0
+    left: dict[str, int] = {}  # those that were not failed, by reason
+
+
+class FileCoverage(msgspec.Struct, frozen=True, kw_only=True):
+    file: str
+    covered: tuple[int, ...] = ()  # line numbers
+    missed: tuple[int, ...] = ()
+
+
+class Coverage(msgspec.Struct, frozen=True, kw_only=True):
+    lines: int = 0
+    covered: int = 0
+    files: tuple[FileCoverage, ...] = ()
+
+
 class Result(msgspec.Struct, frozen=True, kw_only=True):
     schema: int = SCHEMA
     findings: tuple[Finding, ...] = ()
@@ -125,6 +158,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()  # what was not checked, cut or expired
     runs: tuple[RunInfo, ...] = ()
+    error_paths: ErrorPaths | None = None
+    coverage: Coverage | None = None
 
     @property
     def exit_code(self) -> Exit:

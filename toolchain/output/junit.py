@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement
 from toolchain.findings.model import Finding, Result
 from toolchain.output import location, stacks, summary, wording
 from toolchain.output.terminal import Page
-from toolchain.run.sources import Sources
+from toolchain.symbols.source_files import SourceFiles
 
 MAX_DETAIL = 15_000_000  # characters of stacks in all; GitLab refuses a file of 30 MB
 
@@ -49,7 +49,7 @@ def render(result: Result) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
 
-def _finding_case(suite: Element, finding: Finding, sources: Sources, remark: str = "") -> Element:
+def _finding_case(suite: Element, finding: Finding, sources: SourceFiles, remark: str = "") -> Element:
     at = location.of_finding(finding, sources)
     name = f"{_safe(wording.title(finding))} [{_safe(finding.id)}]{_safe(remark)}"
     classname = f"sanenv.{finding.sanitizer}"
@@ -58,7 +58,7 @@ def _finding_case(suite: Element, finding: Finding, sources: Sources, remark: st
     )
 
 
-def _details(finding: Finding, sources: Sources) -> str:
+def _details(finding: Finding, sources: SourceFiles) -> str:
     page = Page(sources)
     page.finding(finding)
     return page.text()

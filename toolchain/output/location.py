@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from toolchain.findings.model import Finding, Frame
-from toolchain.run.sources import Sources
+from toolchain.symbols.source_files import SourceFiles
 
 _CHECKOUT = re.compile(r"^(?:/home/runner/work|/Users/runner/work|/__w|[A-Z]:/a|/builds)/[^/]+/[^/]+/")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "sanenv.toml")
@@ -20,7 +20,7 @@ class Location(NamedTuple):
     line: int
 
 
-def of_frame(frame: Frame, sources: Sources) -> Location | None:
+def of_frame(frame: Frame, sources: SourceFiles) -> Location | None:
     """A path relative to the repository. A file that is not here keeps its best guess."""
     if not frame.file:
         return None
@@ -33,7 +33,7 @@ def of_frame(frame: Frame, sources: Sources) -> Location | None:
     return Location(path, line) if path not in ("", ".", "..") else None
 
 
-def of_finding(finding: Finding, sources: Sources) -> Location:
+def of_finding(finding: Finding, sources: SourceFiles) -> Location:
     """Its own line; failing that its Python caller, its test's file, or the project's."""
     own = Frame(function=finding.function, file=finding.file, line=finding.line)
     python = [

@@ -7,7 +7,7 @@ import re
 from toolchain.findings.model import Finding, Result
 from toolchain.output import stacks, summary, wording
 from toolchain.output.terminal import Page
-from toolchain.run.sources import Sources
+from toolchain.symbols.source_files import SourceFiles
 
 MAX_BYTES = 1_000_000  # GitHub allows 1 MiB; the rest is left for other writers
 _MOST_ROWS = 1000
@@ -46,7 +46,7 @@ def _fit(pieces: list[str], room: int) -> list[str]:
     return pieces
 
 
-def _row(number: int, finding: Finding, sources: Sources) -> str:
+def _row(number: int, finding: Finding, sources: SourceFiles) -> str:
     size = f" ({finding.bytes:,} bytes)" if finding.bytes is not None else ""
     texts = (finding.kind, finding.function or "", stacks.finding_place(finding, sources), finding.id)
     kind, function, where, id_ = (
@@ -55,7 +55,7 @@ def _row(number: int, finding: Finding, sources: Sources) -> str:
     return f"| {number} | {kind} | {function} | {where} | {finding.count:,}{size} | {id_} |\n"
 
 
-def _section(number: int, finding: Finding, sources: Sources) -> str:
+def _section(number: int, finding: Finding, sources: SourceFiles) -> str:
     page = Page(sources)
     page.finding(finding)
     body = wording.shorten(page.text().partition("\n")[2], 30_000).rstrip()

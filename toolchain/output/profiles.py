@@ -5,10 +5,10 @@ from __future__ import annotations
 from toolchain.interpreter.compilers import find_compiler
 from toolchain.interpreter.runtime_options import check_options, supported_options
 from toolchain.output.tables import table
+from toolchain.recipe.managed import managed_options
 from toolchain.recipe.options import variable_of
 from toolchain.recipe.profiles import Option, Phase, purposes, resolve_profiles
 from toolchain.recipe.settings import Settings
-from toolchain.run.session import managed_options
 
 _PHASES: tuple[Phase, ...] = ("test", "build")
 

@@ -12,7 +12,7 @@ from toolchain.findings.codec import dump_json
 from toolchain.findings.identity import is_own, own_frame, place
 from toolchain.findings.model import Finding, Problem, Result, Stack
 from toolchain.output import location, stacks, summary, wording
-from toolchain.run.sources import Sources
+from toolchain.symbols.source_files import SourceFiles
 
 MAX_RESULTS = 5000  # GitHub keeps no more
 MAX_LOCATIONS = 100
@@ -35,7 +35,11 @@ def render(result: Result) -> str:
 
 
 def _document(
-    result: Result, kept: tuple[Finding, ...], obstacles: list[Problem], sources: Sources, with_stacks: bool
+    result: Result,
+    kept: tuple[Finding, ...],
+    obstacles: list[Problem],
+    sources: SourceFiles,
+    with_stacks: bool,
 ) -> Json:
     if left_out := len(result.findings) - len(kept):
         message = f"{wording.counted(left_out, 'more finding')} did not fit; --format json has them all."
@@ -85,7 +89,7 @@ def _rule(id_: str, name: str, meaning: str, advice: str) -> Json:
     }
 
 
-def _finding(finding: Finding, sources: Sources, with_stacks: bool) -> Json:
+def _finding(finding: Finding, sources: SourceFiles, with_stacks: bool) -> Json:
     entry: Json = {
         "ruleId": _rule_id(finding),
         "level": "error",
@@ -108,7 +112,7 @@ def _finding(finding: Finding, sources: Sources, with_stacks: bool) -> Json:
     return entry
 
 
-def _stack(finding: Finding, stack: Stack, sources: Sources) -> Json:
+def _stack(finding: Finding, stack: Stack, sources: SourceFiles) -> Json:
     frames = []
     for frame in stack.frames[:MAX_LOCATIONS]:
         at = location.of_frame(frame, sources) if is_own(frame) or frame.origin == "python" else None

@@ -11,7 +11,7 @@ from toolchain.findings.identity import is_own, own_frame
 from toolchain.findings.known import ALLOCATOR
 from toolchain.findings.model import Finding, Frame, Report, Result, Stack
 from toolchain.output.wording import counted, position
-from toolchain.run.sources import Sources
+from toolchain.symbols.source_files import SourceFiles
 
 _MOST_NATIVE, _MOST_PYTHON = 4, 3
 _TEST_MACHINERY = re.compile(r"(?:^|/)(?:_pytest|pluggy|xdist|execnet|probe|pytest)/|^<frozen |/runpy\.py$")
@@ -36,8 +36,8 @@ class Run:
     caption: str = ""
 
 
-def sources_of(result: Result) -> Sources:
-    return Sources(root for run in result.runs for root in run.source_roots)
+def sources_of(result: Result) -> SourceFiles:
+    return SourceFiles(root for run in result.runs for root in run.source_roots)
 
 
 def heading(report: Report, stack: Stack) -> str:
@@ -75,7 +75,7 @@ def frame_name(frame: Frame) -> str:
     return frame.function or ("" if frame.file else "(no symbol)")
 
 
-def frame_place(frame: Frame, sources: Sources | None = None) -> str:
+def frame_place(frame: Frame, sources: SourceFiles | None = None) -> str:
     if frame.file:
         inside = sources.relative(frame) if sources and frame.origin in ("project", "python") else None
         return position(inside or posixpath.normpath(frame.file), frame.line)
@@ -83,7 +83,7 @@ def frame_place(frame: Frame, sources: Sources | None = None) -> str:
     return f"({frame.module}{offset})" if frame.module else ""
 
 
-def finding_place(finding: Finding, sources: Sources) -> str:
+def finding_place(finding: Finding, sources: SourceFiles) -> str:
     return frame_place(Frame(function=finding.function, file=finding.file, line=finding.line), sources)
 
 

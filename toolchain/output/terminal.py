@@ -12,7 +12,7 @@ from pathlib import Path
 from toolchain.base.errors import Exit
 from toolchain.findings.model import Finding, Frame, Result, Stack
 from toolchain.output import stacks, summary, wording
-from toolchain.run.sources import Sources
+from toolchain.symbols.source_files import SourceFiles
 
 MOST_IN_FULL = 50
 
@@ -36,7 +36,7 @@ def write_stdout(text: str) -> None:
 def finding_text(
     finding: Finding, source_roots: Sequence[str | Path], *, color: bool = False, width: int = 100
 ) -> str:
-    page = Page(Sources(source_roots), color=color, width=width)
+    page = Page(SourceFiles(source_roots), color=color, width=width)
     page.finding(finding)
     return page.text()
 
@@ -86,7 +86,9 @@ def _wants_color() -> bool:
 class Page:
     """Collects lines. Every piece of text is cleaned before it is styled."""
 
-    def __init__(self, sources: Sources, *, color: bool = False, width: int = 100, all_frames: bool = False):
+    def __init__(
+        self, sources: SourceFiles, *, color: bool = False, width: int = 100, all_frames: bool = False
+    ):
         self.folded = False
         self._sources, self._color, self._width, self._all_frames = sources, color, max(width, 40), all_frames
         self._lines: list[str] = []

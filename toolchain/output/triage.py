@@ -8,8 +8,8 @@ import sys
 
 from toolchain.base.console import inert
 from toolchain.base.errors import ConfigError
+from toolchain.jobs.triage import Triage
 from toolchain.output.terminal import finding_text
-from toolchain.run.rules_triage import Triage
 
 _PROMPT = "[s]uppress, [n]ext, [e]dit, [u]ndo, [q]uit? "
 _HELP = """\

@@ -63,6 +63,15 @@ class SettingsFile(Table, frozen=True):
     max_crashes: Annotated[int, msgspec.Meta(ge=1)] = 250
     threads: Annotated[int, msgspec.Meta(ge=1)] = 1
     durations: str = ""
+    error_paths: bool = False
+    fail_at: tuple[str, ...] = ()  # FILE:LINE
+    references: bool = False
+    deep: bool = False
+    coverage: bool = False
+    assertions: bool = True
+    fill_locals: bool = True
+    light_files: tuple[str, ...] = ()  # patterns of source files that are built with less instrumentation
+    build_timeout: Annotated[float, msgspec.Meta(ge=0)] = 1800  # of silence in a build; 0 has no limit
     locked: bool = False
     fetch_compiler: bool = False
     sources: tuple[str, ...] = SOURCES
@@ -93,11 +102,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 _PATHS = {"out", "baseline", "durations", "suppressions", "requirements", "mirrors", "stores"}
 _COMMA_LISTS = {"profile", "sources", "test-extras", "test-groups", "mirrors", "stores"}
-_WORD_LISTS = {"instrument", "test-requires", "cflags", "ldflags", "pytest-args"}
-_SINGLE_ITEM_LISTS = {"suppressions", "requirements", "native-tests"}
+_WORD_LISTS = {"instrument", "test-requires", "cflags", "ldflags", "pytest-args", "light-files"}
+_SINGLE_ITEM_LISTS = {"suppressions", "requirements", "native-tests", "fail-at"}
 _SCRIPTS = {"before-build", "build-command", "test-command"}
 _ONLY_IN_FILES = {"format", "profiles", "repositories", "ci"}
 _BOOLEANS = {"editable", "build-isolation", "locked", "fetch-compiler"}
+_BOOLEANS |= {"error-paths", "references", "deep", "coverage", "assertions", "fill-locals"}
 
 
 def load_settings(project: Path, flags: Mapping[str, Any] | None = None) -> Settings:

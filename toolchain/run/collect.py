@@ -14,13 +14,14 @@ from toolchain.findings.identity import identify
 from toolchain.findings.merge import apply_baseline
 from toolchain.findings.model import Frame, Problem, Report, Result, RunInfo
 from toolchain.findings.origin import Context
-from toolchain.run import blame, guards, rules
-from toolchain.run.inputs import load_inputs
+from toolchain.inputs import suppression_files as rules
+from toolchain.inputs.loading import load_inputs
+from toolchain.run import blame, guards
 from toolchain.run.journal import Journal
 from toolchain.run.logs import LogReader, Observation
 from toolchain.run.session import Description, read_description
-from toolchain.run.sources import Sources
-from toolchain.run.symbolize import enrich
+from toolchain.symbols.source_files import SourceFiles
+from toolchain.symbols.symbolize import enrich
 
 _NO_TESTS_COLLECTED = 5
 
@@ -146,7 +147,7 @@ class _ReadablePaths:
     """Paths in the build's copy, or relative to its build folder, become paths in the user's project."""
 
     def __init__(self, description: Description) -> None:
-        self.sources = Sources(description.source_roots)
+        self.sources = SourceFiles(description.source_roots)
         self.project = description.project + "/"
         self.frame = cache(self._frame)
 

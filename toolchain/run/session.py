@@ -21,9 +21,9 @@ from toolchain.base.home import lock_path, plain_alias, store_root
 from toolchain.base.locks import exclusive
 from toolchain.environment.model import Environment
 from toolchain.interpreter.stock import BLIND_SPOTS
+from toolchain.recipe.managed import managed_options
 from toolchain.recipe.profiles import Resolved
 
-SANITIZER_STATUS = 86
 BOARD_SIZE = 1024 * 12  # a header and the probe's seats
 _MARKER = ".sanenv-results"
 _CONTENTS = (
@@ -119,7 +119,7 @@ class Session:
     def _describe(self, given: Mapping[str, Any]) -> Description:
         environment, interpreter = self.environment, self.environment.interpreter
         workspace, settings, recipe = environment.workspace, environment.settings, interpreter.recipe
-        notes = list(self.profile.notes)
+        notes = [*self.profile.notes, *environment.built.notes]
         if recipe.python.stock:
             notes.append(BLIND_SPOTS)
         elif recipe.runtime == "address" and recipe.python.free_threaded:
@@ -185,20 +185,6 @@ class Session:
         elif python.debug:
             variables["PYTHONMALLOC"] = "malloc"  # the debug hooks' padding would hide small overflows
         return variables
-
-
-def managed_options(symbolizer: str | None, folder: str, leaks: bool) -> dict[str, dict[str, str]]:
-    shared = {
-        "log_path": f"{folder}/logs/runtime",
-        **({"external_symbolizer_path": symbolizer} if symbolizer else {}),
-    }
-    address = {"exitcode": str(SANITIZER_STATUS), **({} if leaks else {"detect_leaks": "0"})}
-    return {
-        "asan": shared | address,
-        "lsan": {"report_objects": "1"},
-        "ubsan": shared,
-        "tsan": shared | {"exitcode": "0"},
-    }
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from toolchain.base.console import say
-from toolchain.environment.probe import PLUGIN
+from toolchain.environment.probe_install import PLUGIN
 from toolchain.run.journal import Journal
 from toolchain.run.launch import launch
 from toolchain.run.session import Session

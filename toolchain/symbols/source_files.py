@@ -18,7 +18,7 @@ _NATIVE = r"[ch]|[ch]pp|[ch]xx|cc|hh|c\+\+|in[cl]|[it]pp|tcc|src|in|rs|pyx|pxd|p
 _NATIVE_FILE = re.compile(rf"\.(?:{_NATIVE})$", re.IGNORECASE)
 
 
-class Sources:
+class SourceFiles:
     def __init__(self, roots: Iterable[str | Path]) -> None:
         self._roots = list(dict.fromkeys(Path(os.path.abspath(root)) for root in (*roots, ".")))
         self._found: dict[tuple[str, str | None], tuple[Path, str | None] | None] = {}

@@ -44,7 +44,7 @@ def checked_plan(settings: Settings) -> tuple[Plan, Resolved]:
 
         check_options(options, plan.compiler)
     if files := [*settings.suppressions, *profile.suppressions]:
-        from toolchain.run.rules import load_files
+        from toolchain.inputs.suppression_files import load_files
 
         load_files(files)
     return plan, profile
@@ -171,7 +171,7 @@ def _read_baseline(settings: Settings) -> Result | None:
     """Read now: it may be the last run's result, which this run replaces."""
     if not settings.values.baseline:
         return None
-    from toolchain.run.inputs import load_inputs
+    from toolchain.inputs.loading import load_inputs
 
     return load_inputs([settings.values.baseline])
 

@@ -10,10 +10,17 @@ from pathlib import Path
 from toolchain.base.console import say
 from toolchain.base.errors import ConfigError, SetupError
 from toolchain.base.files import write_atomic
+from toolchain.inputs.loading import load_inputs
+from toolchain.inputs.suppression_files import (
+    change_file,
+    distinct,
+    load_files,
+    read_document,
+    read_or_empty,
+    shipped_files,
+)
+from toolchain.jobs.suppress_evidence import load_audit_evidence, load_evidence
 from toolchain.recipe.settings import load_settings
-from toolchain.run.inputs import load_inputs
-from toolchain.run.rules import change_file, distinct, load_files, read_document, read_or_empty, shipped_files
-from toolchain.run.rules_evidence import load_audit_evidence, load_evidence
 from toolchain.suppressions import adding, editing
 from toolchain.suppressions.audit import Audit, audit
 from toolchain.suppressions.export import export

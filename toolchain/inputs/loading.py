@@ -20,8 +20,8 @@ from toolchain.findings.model import Problem, Result
 from toolchain.findings.origin import NO_CONTEXT
 from toolchain.findings.parse import parse_stream
 from toolchain.findings.tally import Tally
-from toolchain.run.symbolize import enrich
-from toolchain.run.unpack import RESULT_FILE, SESSION_FILE, Damaged, Member, Unpacker, choose
+from toolchain.inputs.unpack import RESULT_FILE, SESSION_FILE, Damaged, Member, Unpacker, choose
+from toolchain.symbols.symbolize import enrich
 
 LAST_RUN = Path(".sanenv/last")
 

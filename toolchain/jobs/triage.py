@@ -13,12 +13,12 @@ from pathlib import Path
 from toolchain.base.errors import ConfigError
 from toolchain.findings.identity import place
 from toolchain.findings.model import Finding
-from toolchain.run.rules import change_file, load_files, read_or_empty
-from toolchain.run.sources import Sources
+from toolchain.inputs.suppression_files import change_file, load_files, read_or_empty
 from toolchain.suppressions import adding, editing, hiding
 from toolchain.suppressions.comments import annotate
 from toolchain.suppressions.evidence import Evidence
 from toolchain.suppressions.model import Annotation, Document
+from toolchain.symbols.source_files import SourceFiles
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Triage:
     def open_editor(self) -> None:
         finding = self.findings[self.position]
         frame = place(finding)
-        source = Sources(self.source_roots).find(frame) if frame else None
+        source = SourceFiles(self.source_roots).find(frame) if frame else None
         if source is None:
             raise ConfigError(
                 f"no source file found for {finding.file or 'this finding'}",

@@ -9,14 +9,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from toolchain.findings.model import Frame
-from toolchain.run.sources import Sources
+from toolchain.symbols.source_files import SourceFiles
 
 _MARK = re.compile(r'\s*/\* "([^"]+)":(\d{1,9})\s*$')
 _WRITTEN = (".pyx", ".pxd", ".pxi", ".py")
 
 
 class CythonLines:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: SourceFiles) -> None:
         self._sources = sources
         self._marks: dict[Path, list[tuple[int, str, int]]] = {}
 

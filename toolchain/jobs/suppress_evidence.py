@@ -12,9 +12,9 @@ from pathlib import Path
 
 from toolchain.base.errors import ConfigError
 from toolchain.findings.lines import LineSplitter, decode_blocks
+from toolchain.inputs.loading import load_inputs
+from toolchain.inputs.unpack import RESULT_FILE, Damaged, Member, Unpacker
 from toolchain.recipe.settings import load_settings
-from toolchain.run.inputs import load_inputs
-from toolchain.run.unpack import RESULT_FILE, Damaged, Member, Unpacker
 from toolchain.suppressions.evidence import Evidence
 from toolchain.suppressions.usage import Use, read_tables
 

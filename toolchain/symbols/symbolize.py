@@ -15,8 +15,8 @@ from toolchain.findings.frames import make_frame
 from toolchain.findings.model import Frame, Report
 from toolchain.findings.names import is_rust, readable
 from toolchain.findings.origin import Context, classify
-from toolchain.run.cython import CythonLines
-from toolchain.run.sources import Sources
+from toolchain.symbols.cython import CythonLines
+from toolchain.symbols.source_files import SourceFiles
 
 _TIMEOUT = 300
 _MANGLED = re.compile(r"_{1,2}Z[\w.$]{2,4000}|_R[A-Z][\w.$]{2,4000}")
@@ -41,7 +41,7 @@ def enrich(
     ]
     resolved = _symbolize(raw, context, symbolizer)
     names = _demangle(frame.function or "" for frame in frames)
-    cython = CythonLines(Sources(source_roots))
+    cython = CythonLines(SourceFiles(source_roots))
     changed = {}
     for frame in frames:
         better = tuple(cython.map(_rename(one, names, context)) for one in resolved.get(frame, (frame,)))

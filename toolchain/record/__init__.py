@@ -1,0 +1,1 @@
+"""A run's folder, read into typed values."""

@@ -1,0 +1,1 @@
+"""Addresses to names and lines, and the source files behind them."""

@@ -1,0 +1,1 @@
+"""Judges the record of a run. Pure: it reads no file and starts no process."""
