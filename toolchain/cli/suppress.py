@@ -13,7 +13,7 @@ from toolchain.jobs import suppress as actions
 from toolchain.jobs.suppress_evidence import load_evidence
 from toolchain.output import suppressions as shown
 from toolchain.suppressions.comments import annotate
-from toolchain.suppressions.rule_types import TOOL_NAMES
+from toolchain.suppressions.rule_types import RUNTIME_NAMES
 
 _PATH = click.Path(dir_okay=False, path_type=Path)
 
@@ -169,7 +169,7 @@ def prune(files: tuple[Path, ...], inputs: tuple[str, ...], complete: bool, yes:
 @_files
 @click.option("--output", "-o", type=_PATH, help="Default: standard output.")
 @click.option(
-    "--tool", type=click.Choice(list(TOOL_NAMES)), help="Default: the one the rules are for, or lsan."
+    "--tool", type=click.Choice(list(RUNTIME_NAMES)), help="Default: the one the rules are for, or lsan."
 )
 @click.option(
     "--run", "inputs", multiple=True, metavar="INPUT", help="Leave out rules not scoped to this run."

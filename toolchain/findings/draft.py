@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from toolchain.findings import ubsan
+from toolchain.findings import ubsan, uninitialised
 from toolchain.findings.frames import make_frame, parse_frame, split_position
 from toolchain.findings.headers import MAX_MESSAGE, Header
 from toolchain.findings.model import Frame, Report, Sanitizer, Stack
@@ -113,6 +113,12 @@ class Draft:
         elif "points to the zero page" in line:
             self.details["near_null"] = 1
             found = True
+        elif "dereference of a high value address" in line:
+            self.details["wild_address"] = 1
+            found = True
+        elif " = 0x" in line and "wild_address" in self.details:  # the registers, which newer runtimes print
+            self._look_for_fill(line)
+            found = True
         if line.endswith(_LABEL_ENDS) and (match := _LABEL.search(line[-400:])):
             self.expected = (str(match.lastgroup).replace("_", "-"), match[0][:200].rstrip(":"))
             return True
@@ -129,6 +135,10 @@ class Draft:
             self.details[f"{prefix}size"] = int(match[4])
             self.expected = ("previous-access" if match[1] else "access", match[0][:200].rstrip(": "))
         return match is not None
+
+    def _look_for_fill(self, text: str) -> None:
+        if pattern := uninitialised.pattern_in(text):
+            self.details["uninitialised"] = pattern
 
     def _place(self, size: str | None, variable: str | None) -> None:
         if size:
@@ -167,6 +177,8 @@ class Draft:
     def report(self, header: Header, context: Context) -> Report:
         if header.source:
             self._add_source(header.source, context)
+        if header.sanitizer in ("address", "undefined"):
+            self._look_for_fill(header.message)
         return Report(
             sanitizer=header.sanitizer,
             kind=header.kind,

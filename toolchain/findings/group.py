@@ -35,25 +35,32 @@ def parts(finding: Finding) -> tuple[Report, ...]:
 
 def combine(findings: Sequence[Finding]) -> Finding:
     """One finding from several with the same id."""
-    first = findings[0]
     if len(findings) == 1:
-        return first
-    total = Sum(first)
+        return findings[0]
+    findings = sorted(findings, key=_remoteness)
+    total = Sum(findings[0])
     for finding in findings[1:]:
         total.add(finding)
     variants = _variants(_as_report(part) for finding in findings for part in parts(finding))
     combined = total.total()
     assert isinstance(combined, Finding)
-    return replace(combined, variants=tuple(variants) if len(variants) > 1 else ())
+    aliases = tuple(alias for alias in combined.aliases if alias != combined.id)
+    return replace(combined, aliases=aliases, variants=tuple(variants) if len(variants) > 1 else ())
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    def rank(finding: Finding) -> tuple[int, bool, int, str, int, str]:
+    def rank(finding: Finding) -> tuple[int, int, bool, int, str, int, str]:
         corrupts = finding.details.get("access") == "write" or any(w in finding.kind for w in _CORRUPTING)
         order = _SANITIZER_ORDER.index(finding.sanitizer)
-        return order, not corrupts, -(finding.bytes or 0), finding.file or "", finding.line or 0, finding.id
+        where = finding.file or "", finding.line or 0, finding.id
+        return _remoteness(finding), order, not corrupts, -(finding.bytes or 0), *where
 
     return tuple(sorted(findings, key=rank))
+
+
+def _remoteness(report: Report) -> int:
+    """What it takes to meet the fault: nothing, an exception, or running out of memory."""
+    return 0 if report.injected is None else 1 if report.injected.cause == "exception" else 2
 
 
 def _as_report(report: Report) -> Report:
@@ -69,8 +76,8 @@ def _variants(reports: Iterable[Report]) -> list[Report]:
         if place(report):  # else the Python frames are the only location there is
             # Thousands of tests may reach one native stack; they are listed in `tests`.
             frames = tuple(frame for frame in frames if frame.origin != "python")
-        tally.add_as(frames, report)
-    return tally.reports()
+        tally.add_as((frames, report.injected), report)
+    return sorted(tally.reports(), key=_remoteness)
 
 
 def _finding(id_: str, members: list[Report]) -> Finding:
@@ -79,6 +86,7 @@ def _finding(id_: str, members: list[Report]) -> Finding:
     for variant in variants[1:]:
         total.add(variant)
     whole = total.total()
+    whole = replace(whole, aliases=tuple(alias for alias in whole.aliases if alias != id_))
     frame = place(whole)
     return Finding(
         **{name: getattr(whole, name) for name in Report.__struct_fields__},

@@ -48,7 +48,12 @@ def lacks_stack(report: Report) -> bool:
 
 
 def _suspects(report: Report) -> list[Stack]:
-    return [stack for index, stack in enumerate(report.stacks) if not index or stack.role not in _BYSTANDERS]
+    stacks = [stack for n, stack in enumerate(report.stacks) if not n or stack.role not in _BYSTANDERS]
+    if (site := report.injected) and (site.function or site.file):
+        # Where no stack has the project's code, the fault lies in how it met the failure.
+        caller = Frame(function=site.function, file=site.file, line=site.line)
+        stacks.append(Stack(role="injected", frames=(caller,)))
+    return stacks
 
 
 def _first_own(stacks: list[Stack]) -> tuple[Stack, Frame] | None:
@@ -70,6 +75,11 @@ def _signature(report: Report) -> list[str]:
         if report.object_type or "site" in report.details:
             return ["", report.object_type or "", str(report.details.get("site", ""))]
         return _foreign(report.stacks[:1])
+    if report.sanitizer == "python":
+        subject = str(report.details.get("subject", ""))
+        if found:
+            return [_name(found[1]), subject]
+        return ["", report.object_type or "", str(report.details.get("site", "")), subject]
     if report.sanitizer == "thread":
         # Either side of a race may come first.
         sides = [stack for stack in report.stacks if stack.role in ("access", "previous-access", "lock")]

@@ -7,10 +7,26 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from toolchain.findings import checks
 from toolchain.findings.group import combine, worst_first
 from toolchain.findings.model import Finding, Problem, Result, RunInfo, TestCounts
+from toolchain.findings.totals import merge_coverage, merge_error_paths
 
 BASELINE = "baseline"
+
+
+class Ids:
+    """Whether a finding is among some others. An alias counts as an id, but two bugs may share an alias."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self._ids: set[str] = set()
+        self._aliases: set[str] = set()
+        for finding in findings:
+            self._ids.add(finding.id)
+            self._aliases.update(finding.aliases)
+
+    def __contains__(self, finding: Finding) -> bool:
+        return finding.id in self._aliases or not self._ids.isdisjoint(finding.ids)
 
 
 def merge(results: Sequence[Result]) -> Result:
@@ -19,14 +35,14 @@ def merge(results: Sequence[Result]) -> Result:
     runs = tuple(run for result in results for run in result.runs)
     findings = _by_id(finding for result in results for finding in result.findings)
     suppressed = _by_id(finding for result in results for finding in result.suppressed)
-    present = {finding.id for finding in (*findings, *suppressed)}
+    present = Ids((*findings, *suppressed))
     # Shards are judged afresh: the one that an earlier merge missed may be here now.
     problems = [problem for result in results for problem in result.problems if problem.code != "shards"]
     return Result(
         findings=findings,
         suppressed=suppressed,
         set_aside=_by_id(finding for result in results for finding in result.set_aside),
-        fixed=tuple({f.id: f for result in results for f in result.fixed if f.id not in present}.values()),
+        fixed=tuple({f.id: f for result in results for f in result.fixed if f not in present}.values()),
         hangs=tuple(hang for result in results for hang in result.hangs),
         tests=TestCounts(
             **{name: sum(getattr(r.tests, name) for r in results) for name in TestCounts.__struct_fields__}
@@ -35,6 +51,8 @@ def merge(results: Sequence[Result]) -> Result:
         problems=tuple(dict.fromkeys([*problems, *_shard_problems(runs)])),
         notes=tuple(dict.fromkeys(note for result in results for note in result.notes)),
         runs=runs,
+        error_paths=merge_error_paths([result.error_paths for result in results if result.error_paths]),
+        coverage=merge_coverage([result.coverage for result in results if result.coverage]),
     )
 
 
@@ -42,12 +60,11 @@ def apply_baseline(result: Result, baseline: Result) -> Result:
     """Only findings that the baseline lacks still fail. A failure of the sanitizer always does."""
     inherited = [finding for finding in baseline.suppressed if finding.rule == BASELINE]
     known = {f.id: f for f in (*inherited, *baseline.findings) if f.sanitizer != "runtime"}
-    hidden = [
-        finding for finding in result.findings if finding.id in known and finding.sanitizer != "runtime"
-    ]
+    known_ids = Ids(known.values())
+    hidden = [f for f in result.findings if f in known_ids and f.sanitizer != "runtime"]
     hidden_ids = {finding.id for finding in hidden}
-    present = {finding.id for finding in (*result.findings, *result.suppressed, *result.set_aside)}
-    gone = [finding for finding in known.values() if finding.id not in present]
+    present = Ids((*result.findings, *result.suppressed, *result.set_aside))
+    gone = [finding for finding in known.values() if finding not in present]
     fixed = [finding for finding in gone if _would_show(result, finding)]
     notes = result.notes
     if len(fixed) < len(gone):
@@ -75,7 +92,9 @@ def _would_show(result: Result, finding: Finding) -> bool:
         return True
     shards = {run.shard for run in result.runs if run.shard}
     whole = all(run.complete for run in result.runs) and all(len(shards) >= total for _, total in shards)
-    return whole and any(finding.sanitizer in run.sanitizers for run in result.runs)
+    return whole and any(
+        checks.could_show(run, finding.sanitizer, checks.needed(finding)) for run in result.runs
+    )
 
 
 def _by_id(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -83,6 +83,10 @@ class Finding(Report, frozen=True, kw_only=True):
     rule_source: str | None = None  # its file:line
     reason: str | None = None  # under `suppressed` and `set_aside`
 
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return self.id, *self.aliases
+
 
 class TestCounts(msgspec.Struct, frozen=True, kw_only=True):
     passed: int = 0
@@ -118,6 +122,7 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     python: str = ""  # "3.13.5"
     compiler: str = ""  # "gcc 12.2.0"
     sanitizers: tuple[str, ...] = ()  # those that were in force; "leak" only if leaks were checked
+    checks: tuple[str, ...] = ()  # of "error-paths" (at every site), "references", "deep" and "assertions"
     packages: dict[str, str] = {}  # normalised name to version
     complete: bool = False  # the whole suite (or this shard of it) ran: no selection, no early stop
     shard: tuple[int, int] | None = None  # I and N, from 1
@@ -132,6 +137,8 @@ class ErrorPaths(msgspec.Struct, frozen=True, kw_only=True):
     reached: int = 0
     failed: int = 0
     left: dict[str, int] = {}  # those that were not failed, by reason
+    # Each site reached, by a name that every shard gives it, and why it was left; "" if it was failed.
+    sites: dict[str, str] = {}
 
 
 class FileCoverage(msgspec.Struct, frozen=True, kw_only=True):

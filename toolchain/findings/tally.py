@@ -13,13 +13,13 @@ _SUMMED_DETAILS = ("indirect_bytes", "indirect_blocks")
 
 
 class Sum:
-    """The first of several reports, with the counts, tests and phases of all."""
+    """The first of several reports, with the counts, tests, phases and aliases of all."""
 
     def __init__(self, first: Report) -> None:
         self.first = first
         self._count, self._bytes, self._reproduce = first.count, first.bytes, first.reproduce
         self._tests, self._phases = dict.fromkeys(first.tests), dict.fromkeys(first.phases)
-        self._details = dict(first.details)
+        self._details, self._aliases = dict(first.details), set(first.aliases)
 
     def add(self, report: Report) -> None:
         self._count += report.count
@@ -28,6 +28,8 @@ class Sum:
         if report.tests or report.phases:
             self._tests.update(dict.fromkeys(report.tests))
             self._phases.update(dict.fromkeys(report.phases))
+        if report.aliases:
+            self._aliases.update(report.aliases)
         self._reproduce = self._reproduce or report.reproduce
         for name in _SUMMED_DETAILS if report.bytes else ():
             more, so_far = report.details.get(name), self._details.get(name, 0)
@@ -43,6 +45,7 @@ class Sum:
             phases=tuple(self._phases),
             reproduce=self._reproduce,
             details=self._details,
+            aliases=tuple(sorted(self._aliases)),
         )
 
 
@@ -59,6 +62,8 @@ class Tally:
                 report.kind,
                 report.indirect,
                 report.object_type,
+                report.injected,
+                report.details.get("subject"),
                 report.details.get("site"),
                 report.details.get("rank"),
                 report.details.get("variable"),

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from toolchain import __version__
 from toolchain.findings.identity import is_own, place
 from toolchain.findings.model import Finding, Result
-from toolchain.output import stacks, summary, wording
+from toolchain.output import covered_lines, stacks, summary, wording
 
 MOST_CHARTED = 12
 MOST_VARIANTS = 20
@@ -64,6 +64,7 @@ def render(result: Result) -> str:
         most_with_all_frames=MOST_WITH_ALL_FRAMES,
         sources=stacks.sources_of(result),
         stacks=stacks,
+        covered_lines=covered_lines,
         summary=summary,
         wording=wording,
         version=__version__,

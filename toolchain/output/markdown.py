@@ -48,7 +48,13 @@ def _fit(pieces: list[str], room: int) -> list[str]:
 
 def _row(number: int, finding: Finding, sources: SourceFiles) -> str:
     size = f" ({finding.bytes:,} bytes)" if finding.bytes is not None else ""
-    texts = (finding.kind, finding.function or "", stacks.finding_place(finding, sources), finding.id)
+    condition = f" if {wording.failed_call(finding.injected)} fails" if finding.injected else ""
+    texts = (
+        finding.kind + condition,
+        finding.function or "",
+        stacks.finding_place(finding, sources),
+        finding.id,
+    )
     kind, function, where, id_ = (
         _code(text.replace("\\|", "\\ |"), 200).replace("|", "\\|") for text in texts
     )

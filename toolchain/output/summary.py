@@ -7,9 +7,11 @@ from collections.abc import Iterable
 
 from toolchain.base.errors import Exit
 from toolchain.findings.model import Finding, Problem, Result, TestCounts
+from toolchain.output import covered_lines
 from toolchain.output.wording import counted, sentence, title
 
 _MOST_LISTED = 8
+_LEAST_COVERED = 5
 
 
 def verdict(result: Result) -> str:
@@ -40,7 +42,8 @@ def overview(result: Result) -> list[tuple[str, str]]:
     rows += _excused("suppressed", result.suppressed)
     rows += _excused("set aside", result.set_aside)
     rows += [("fixed", f"{title(finding)} [{finding.id}]") for finding in result.fixed]
-    return rows + _coverage(result) + [("note", note) for note in result.notes]
+    rows += [*_checked(result), *_error_paths(result), *_coverage(result)]
+    return rows + [("note", note) for note in result.notes]
 
 
 def obstacles(result: Result) -> list[Problem]:
@@ -72,13 +75,33 @@ def _excused(label: str, findings: Iterable[Finding]) -> list[tuple[str, str]]:
     return rows
 
 
+def _error_paths(result: Result) -> list[tuple[str, str]]:
+    if (sites := result.error_paths) is None:
+        possible = result.tests.passed and any("address" in run.sanitizers for run in result.runs)
+        return [("not checked", "error paths (--error-paths makes each native call fail once)")] * bool(
+            possible
+        )
+    text = f"{counted(sites.reached, 'call site')} reached, {sites.failed:,} made to fail"
+    left = [("left out", f"{counted(n, 'call site')}: {why}") for why, n in Counter(sites.left).most_common()]
+    return [("error paths", text), *left]
+
+
 def _coverage(result: Result) -> list[tuple[str, str]]:
+    if (total := result.coverage) is None:
+        return []
+    share = covered_lines.share(total.covered, total.lines)
+    rows = [("coverage", f"{total.covered:,} of {counted(total.lines, 'native line')} ran ({share})")]
+    if least := [file for file in covered_lines.least_covered(total) if file.missed][:_LEAST_COVERED]:
+        rows.append(("least run", ", ".join(f"{f.file} {covered_lines.file_share(f)}" for f in least)))
+    return rows
+
+
+def _checked(result: Result) -> list[tuple[str, str]]:
     rows = []
     for run in result.runs:
         tools = ", ".join(filter(None, (run.python and f"Python {run.python}", run.compiler, run.recipe)))
-        rows.append(
-            ("checked", f"{', '.join(run.sanitizers) or 'no sanitizer'}{f' ({tools})' if tools else ''}")
-        )
+        checked = ", ".join(dict.fromkeys((*run.sanitizers, *run.checks))) or "no sanitizer"
+        rows.append(("checked", f"{checked} ({tools})" if tools else checked))
         if "address" in run.sanitizers and "leak" not in run.sanitizers:
             rows.append(("not checked", "leaks"))
     if shards := sorted(run.shard for run in result.runs if run.shard):

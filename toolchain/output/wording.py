@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-from toolchain.findings import failures
+from toolchain.findings import failures, uninitialised
+from toolchain.findings.checks import REFERENCE_KINDS
 from toolchain.findings.identity import place
-from toolchain.findings.model import Finding, Report
+from toolchain.findings.model import Finding, Injected, Report
 
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso)?\[)")
@@ -40,6 +41,16 @@ _MEANINGS = {
     "thread-leak": "A thread ended without being joined or detached.",
     "use-of-uninitialized-value": "A value that was never initialised decided what the program did.",
 }
+_API_MEANINGS = {
+    "surplus-reference": "A reference to a Python object was taken, and never released.",
+    "missing-reference": "A reference to a Python object was released or handed out without being owned.",
+    "null-without-exception": "A function returned failure, with no exception set.",
+    "result-with-exception": "A function returned a result, with an exception still set.",
+    "assertion": "An assertion failed.",
+    "allocator-without-gil": "One of Python's allocators was used without the GIL.",
+    "wrong-allocator-family": "A block was released by another family of allocators than the one that made it.",
+}
+_CAUSES = {"exception": "only an exception from Python code", "memory": "running out of memory"}
 _BORROWED = (
     "It was freed when a Python object lost its last reference. Look for a borrowed reference kept without "
     "Py_INCREF, a pointer into the object kept after Py_DECREF, or one Py_DECREF too many."
@@ -55,7 +66,15 @@ _HINTS = {
     "alignment": "Copy the bytes with memcpy instead of casting the pointer.",
     "nonnull-attribute": "memcpy and its kin may not be given NULL, even with a length of 0.",
     "data-race": "Without the GIL, shared state needs a lock (a critical section, PyMutex) or atomics.",
+    "surplus-reference": "Release it on every path, or do not take it.",
+    "missing-reference": "Take a reference (Py_NewRef) before returning, storing or releasing a borrowed one.",
+    "null-without-exception": "Set an exception before returning; after a failed malloc, PyErr_NoMemory().",
+    "result-with-exception": "Check the call's result, and either return failure or clear the exception.",
+    "allocator-without-gil": "Use PyMem_RawMalloc and PyMem_RawFree where the GIL is released.",
+    "wrong-allocator-family": "Pair malloc with free, PyMem_Malloc with PyMem_Free, and PyObject_Malloc with "
+    "PyObject_Free.",
 }
+_MOST_OTHER_CALLS = 3
 _OBJECT_FREE = re.compile(
     r"_?Py_(?:X?DECREF|Dealloc)|_?PyObject_(?:GC_Del|Free)|(?:sub)?(?:type|object)_dealloc"
 )
@@ -77,10 +96,12 @@ def counted(number: int, noun: str) -> str:
 
 
 def title(finding: Finding) -> str:
-    what = (
-        f"leak of {finding.object_type}" if finding.object_type and finding.kind == "leak" else finding.kind
-    )
-    return f"{what} in {finding.function}" if finding.function else what
+    text = finding.kind
+    if finding.object_type and finding.kind in ("leak", *REFERENCE_KINDS):
+        text += f" {'of' if finding.kind == 'leak' else 'to'} {finding.object_type}"
+    if finding.function:
+        text += f" in {finding.function}"
+    return f"{text} if {finding.injected.call} fails" if finding.injected else text
 
 
 def position(file: str | None, line: int | None) -> str:
@@ -91,6 +112,8 @@ def meaning(report: Report) -> str:
     """What this kind of finding is, whatever the instance."""
     if report.sanitizer == "runtime" and report.kind in failures.BY_KIND:
         return failures.BY_KIND[report.kind].meaning
+    if report.sanitizer == "python":
+        return _API_MEANINGS.get(report.kind, f"A rule of Python's C API was broken ({report.kind}).")
     if report.kind.endswith("-param-overlap"):
         return f"The source and destination of {report.kind.partition('-')[0]} overlap."
     if report.kind in _MEANINGS:
@@ -101,9 +124,26 @@ def meaning(report: Report) -> str:
 
 
 def sentence(report: Report) -> str:
-    """What happened."""
+    """What happened, and what it takes to happen."""
+    text = _what_happened(report)
+    more = []
+    if filler := uninitialised.FILLERS.get(pattern := str(report.details.get("uninitialised"))):
+        more.append(f"Uninitialised memory was used: {filler} with {pattern}, which is this value's pattern.")
+    if site := report.injected:
+        more.append(f"It happens when {failed_call(site)} fails, which takes {_CAUSES[site.cause]}.")
+    return " ".join([text if text.endswith(".") else f"{text}.", *more]) if more else text
+
+
+def failed_call(site: Injected) -> str:
+    where = position(site.file, site.line)
+    return site.call + (f" in {site.function}" if site.function else "") + (f" at {where}" if where else "")
+
+
+def _what_happened(report: Report) -> str:
     if report.kind == "leak":
         return _leak(report)
+    if report.sanitizer == "python":
+        return report.message or meaning(report)
     if report.sanitizer == "undefined" and report.message and report.kind not in _MEANINGS:
         return f"Undefined behaviour: {report.message}."
     if report.sanitizer == "runtime":
@@ -178,6 +218,12 @@ def general_hint(report: Report) -> str:
 
 def hint(report: Report) -> str:
     """The usual cause or the remedy, where there is one."""
+    if "hint" in report.details:
+        return str(report.details["hint"])
+    if "uninitialised" in report.details:
+        return "Give the variable or field a value on every path that leads here."
+    if "wild_address" in report.details:
+        return "No memory can have that address: the pointer was never initialised, or was overwritten."
     if "incomplete" in report.details:
         return failures.BY_KIND["nested-bug"].remedy
     if report.kind == "leak":
@@ -239,9 +285,14 @@ def facts(finding: Finding, most_tests: int) -> list[tuple[str, list[str]]]:
     if len(finding.tests) > most_tests:
         tests.append(f"and {len(finding.tests) - most_tests:,} more")
     rule = f"{finding.rule} ({finding.rule_source})" if finding.rule_source else finding.rule
+    sites = dict.fromkeys(variant.injected for variant in finding.variants)
+    other_calls = [site for site in sites if site and site != finding.injected]
+    unlisted = len(other_calls) - _MOST_OTHER_CALLS
+    more_calls = [f"and {counted(unlisted, 'more call')}"] if unlisted > 0 else []
     rows = [
         ("source", [str(finding.details.get("source", ""))]),
         ("also at", other_places(finding)),
+        ("also if", [f"{failed_call(site)} fails" for site in other_calls[:_MOST_OTHER_CALLS]] + more_calls),
         ("tests", tests),
         ("during", [", ".join(finding.phases)]),
         ("rerun", [finding.reproduce or ""]),

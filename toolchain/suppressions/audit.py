@@ -113,7 +113,7 @@ def _hits(rules: Sequence[Rule], evidence: Evidence) -> dict[Rule, _Hits]:
             hits[rule].setdefault(seen, []).append(subject)
     for rule, found in hits.items():
         if not rule.is_native:
-            found.update({seen: [] for seen in evidence.by_id.get(rule.pattern, [])})
+            found.update({seen: [] for seen in evidence.accepted_by(rule)})
     return hits
 
 

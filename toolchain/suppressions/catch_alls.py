@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from toolchain.suppressions.model import Rule
 from toolchain.suppressions.pattern import matches, matches_everything
+from toolchain.suppressions.rule_types import API_TYPES
 
 _PYTHONS = [f"python3.{minor}{abi}" for minor in range(8, 17) for abi in ("", "t")]
 
@@ -51,7 +52,9 @@ _COMMON_NAMES: dict[str, list[str]] = {
     "a caller of every import": ["import_find_and_load", "PyImport_ImportModuleLevelObject"],
 }
 # The other types see one frame or one name, so a common caller does not widen them.
-_WHOLE_STACK_TYPES = ("leak", "race", "mutex", "deadlock", "interceptor_via_fun", "interceptor_via_lib")
+_WHOLE_STACK_TYPES = (
+    "leak", "race", "mutex", "deadlock", "interceptor_via_fun", "interceptor_via_lib", *API_TYPES,
+)  # fmt: skip
 
 
 def why_catch_all(rule: Rule) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from toolchain.findings.checks import could_show
 from toolchain.findings.group import parts
 from toolchain.findings.model import Finding, Report, Result, RunInfo
 from toolchain.suppressions import scope
@@ -55,6 +56,17 @@ class Evidence:
             shares.setdefault(seen.finding.id, []).append(seen)
         return shares
 
+    @cached_property
+    def by_alias(self) -> dict[str, list[Seen]]:
+        shares: dict[str, list[Seen]] = {}
+        for seen in self.seen:
+            for alias in seen.finding.aliases:
+                shares.setdefault(alias, []).append(seen)
+        return shares
+
+    def accepted_by(self, rule: Rule) -> list[Seen]:
+        return [*self.by_id.get(rule.pattern, ()), *self.by_alias.get(rule.pattern, ())]
+
     def ids_matched_by(self, rule: Rule) -> set[str]:
         names = self._ids_by_name.get(rule.type, {})
         return {found for name, ids in names.items() if matches(rule.pattern, name) for found in ids}
@@ -97,9 +109,9 @@ class Evidence:
             if not runs:
                 return f"it names Python 3.{named[1]}, which no run used"
         needed = (rule.sanitizer,) if rule.sanitizer else _USUAL_SANITIZERS
-        runs = [run for run in runs if set(needed) <= set(run.sanitizers)]
+        runs = [run for run in runs if all(could_show(run, name, rule.checks) for name in needed)]
         if not runs:
-            return f"no run had the {' and '.join(needed)} check"
+            return f"no run had the {' and '.join(rule.checks or needed)} check"
         if self.vouched_complete or any(_whole_suites(runs)):
             return ""
         return "no run covered the whole suite" + (": give all shards" if runs[0].shard else "")

@@ -10,7 +10,7 @@ from toolchain.findings.model import RunInfo
 from toolchain.suppressions import comments, scope
 from toolchain.suppressions.hiding import in_force, rules_of
 from toolchain.suppressions.model import Document, Rule
-from toolchain.suppressions.rule_types import TOOL_NAMES
+from toolchain.suppressions.rule_types import RUNTIME_NAMES
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Export:
 def export(documents: Sequence[Document], tool: str | None, runs: Sequence[RunInfo], today: date) -> Export:
     """Without a `tool`: the only one that the rules are for, or else LSan."""
     rules = rules_of(documents)
-    tools = {rule.tool for rule in rules if rule.tool}
+    tools = {rule.tool for rule in rules if rule.tool and rule.tool in RUNTIME_NAMES}
     tool = tool or (tools.pop() if len(tools) == 1 else "lsan")
     lines = [f"# Written by `sanenv suppress export`, for {tool.upper()}_OPTIONS=suppressions=THIS_FILE."]
     left_out = [
@@ -45,8 +45,10 @@ def export(documents: Sequence[Document], tool: str | None, runs: Sequence[RunIn
 def _why_left_out(rule: Rule, tool: str, runs: Sequence[RunInfo], today: date) -> str:
     if rule.tool is None:
         return "accepts an id, which only sanenv can do"
+    if rule.tool not in RUNTIME_NAMES:
+        return "is for a check that only sanenv makes"
     if rule.tool != tool:
-        return f"is for {TOOL_NAMES[rule.tool]} (--tool {rule.tool})"
+        return f"is for {RUNTIME_NAMES[rule.tool]} (--tool {rule.tool})"
     if rule.expired(today):
         return f"expired on {rule.annotation.expires}"
     return "" if in_force(rule, runs, today) else f"is for {scope.describe(rule.annotation.scope)}"

@@ -33,7 +33,8 @@ def apply(result: Result, documents: Sequence[Document], today: date) -> Result:
     hidden: list[Finding] = []
     used: dict[Rule, None] = {}
     for finding in result.findings:
-        for rule, share in _split(finding, matcher, accepted.get(finding.id)).items():
+        by_id = next((accepted[id_] for id_ in finding.ids if id_ in accepted), None)
+        for rule, share in _split(finding, matcher, by_id).items():
             if rule is None:
                 still_open += share
             else:

@@ -10,7 +10,7 @@ from datetime import date
 from toolchain.suppressions.catch_alls import why_catch_all
 from toolchain.suppressions.model import Defect, Document, Rule, Severity
 from toolchain.suppressions.pattern import covers, matches_everything, matches_nothing
-from toolchain.suppressions.rule_types import TOOL_NAMES
+from toolchain.suppressions.rule_types import RUNTIME_NAMES, TOOL_NAMES
 
 _PLAIN_TEXT = "Only `*`, a leading `^` and a closing `$` are special."
 _MISREADINGS = [
@@ -49,10 +49,12 @@ def _defect(rule: Rule, severity: Severity, code: str, message: str, remedy: str
 
 def _mixed_tools(document: Document) -> Iterator[Defect]:
     tools = [(rule, rule.tool) for rule in document.rules if rule.tool]
+    first = next((tool for _, tool in tools if tool in RUNTIME_NAMES), None)
     for rule, tool in tools:
-        if tool != tools[0][1]:
-            first = TOOL_NAMES[tools[0][1]]
-            message = f"'{rule.type}' is a type of {TOOL_NAMES[tool]}: the bare {first} stops at it"
+        if first and tool != first:
+            message = (
+                f"'{rule.type}' is a type of {TOOL_NAMES[tool]}: the bare {TOOL_NAMES[first]} stops at it"
+            )
             remedy = "Keep one file for each sanitizer, or hand the runtime a `sanenv suppress export`."
             yield _defect(rule, "fatal", "mixed-tools", message, remedy)
 

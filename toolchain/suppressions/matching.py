@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import dropwhile, takewhile
 from typing import Literal, NamedTuple
 
+from toolchain.findings.identity import place
 from toolchain.findings.model import Frame, Report, Stack
 from toolchain.suppressions.model import Rule
 from toolchain.suppressions.pattern import matches
@@ -61,7 +62,10 @@ def subjects(report: Report, type_: str) -> Iterator[Subject]:
     """What a rule of this type is compared with."""
     frames = _native(report.stacks[0]) if report.stacks else []
     callers = list(dropwhile(_in_sanitizer, frames))
-    if type_ == "leak":
+    if report.sanitizer == "python":
+        blamed = place(report)
+        yield from _of_frames([blamed, *frames] if blamed else frames, "function", "file", "module")
+    elif type_ == "leak":
         for frame in frames:
             names = list(_of_frames([frame], "module", "function", "file"))
             yield from names or [Subject("<unknown module>", "module", frame)]

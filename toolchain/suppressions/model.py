@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from toolchain.suppressions.rule_types import ACCEPT, TOOL_OF_TYPE
+from toolchain.findings import checks
+from toolchain.suppressions.rule_types import ACCEPT, API_TYPES, TOOL_OF_TYPE
 from toolchain.suppressions.scope import Condition
 
 BOM = "\ufeff"
@@ -48,6 +49,14 @@ class Rule:
     @property
     def is_native(self) -> bool:
         return self.type != ACCEPT
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        """What a run must have had on to meet what the rule hides. An accepted id's note names the flags."""
+        if self.type in API_TYPES:
+            return tuple(filter(None, [checks.needed_for_kind(self.type)]))
+        words = () if self.is_native else self.note.split()
+        return tuple(flag for flag in checks.FLAGS if f"--{flag}" in words)
 
     @property
     def tool(self) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from toolchain.findings import checks
 from toolchain.findings.model import Finding, Report
 from toolchain.suppressions.catch_alls import why_catch_all
 from toolchain.suppressions.evidence import Evidence
@@ -51,6 +52,10 @@ def propose(finding: Finding, evidence: Evidence, tool: str | None = None) -> Pr
     why = "its stack has no function of its own to name"
     if not any(True for type_ in types_for(own[0]) for _ in subjects(own[0], type_)):
         why = "the runtime has no rule for this kind of report"
+    elif finding.injected:
+        why, candidates = "a rule by name would also hide what happens when no call fails", []
+    elif candidates and tool is None and candidates[0].tool == "sanenv":
+        why, candidates = "a rule by name would make the file unfit for a bare runtime", []
     elif candidates and tool is None and candidates[0].type == "interceptor_via_fun":
         why, candidates = "ASan's own rule would hide every bad libc call below that function", []
     elif candidates and tool not in (None, candidates[0].tool):
@@ -63,9 +68,15 @@ def propose(finding: Finding, evidence: Evidence, tool: str | None = None) -> Pr
             return Proposal(rule)
         if position == 0:
             why = f"{rule.text} would also hide {clash}" if clash else "its stacks share no function"
-    place = f" in {finding.function}" if finding.function else ""
-    label = finding.sanitizer if finding.kind == finding.sanitizer else f"{finding.sanitizer} {finding.kind}"
-    return Proposal(Rule(ACCEPT, finding.id, sanitizer=finding.sanitizer, note=label + place), why)
+    return Proposal(by_id(finding), why)
+
+
+def by_id(finding: Finding) -> Rule:
+    words = list(dict.fromkeys([finding.sanitizer, finding.kind]))
+    words += ["in", finding.function] if finding.function else []
+    if flags := [f"--{check}" for check in checks.needed(finding) if check in checks.FLAGS]:
+        words += ["with", *flags]
+    return Rule(ACCEPT, finding.id, sanitizer=finding.sanitizer, note=" ".join(words))
 
 
 def _candidates(report: Report) -> Iterator[Rule]:

@@ -7,8 +7,23 @@ from toolchain.findings.model import Report
 ACCEPT = "accept"
 """The type of a rule that names a finding's id. It lives in a comment, so no runtime sees it."""
 
-TOOL_NAMES = {"lsan": "LSan", "asan": "ASan", "ubsan": "UBSan", "tsan": "TSan"}
-SANITIZER_OF_TOOL = {"lsan": "leak", "asan": "address", "ubsan": "undefined", "tsan": "thread"}
+RUNTIME_NAMES = {"lsan": "LSan", "asan": "ASan", "ubsan": "UBSan", "tsan": "TSan"}
+TOOL_NAMES = {**RUNTIME_NAMES, "sanenv": "sanenv"}
+SANITIZER_OF_TOOL = {
+    "lsan": "leak", "asan": "address", "ubsan": "undefined", "tsan": "thread", "sanenv": "python",
+}  # fmt: skip
+
+# Broken rules of the C API, which only sanenv checks. "python" stands for any of them.
+API_TYPES = (
+    "python",
+    "surplus-reference",
+    "missing-reference",
+    "null-without-exception",
+    "result-with-exception",
+    "assertion",
+    "allocator-without-gil",
+    "wrong-allocator-family",
+)
 
 # A UBSan rule is named after the -fsanitize= flag, which is not always the name in the report.
 _UBSAN_FLAG_OF_KIND = {
@@ -59,6 +74,7 @@ TOOL_OF_TYPE = {
     **dict.fromkeys((*_INTERCEPTOR_TYPES, "odr_violation"), "asan"),
     **dict.fromkeys((*_UBSAN_FLAG_OF_KIND.values(), *_OTHER_UBSAN_TYPES), "ubsan"),
     **dict.fromkeys(_TSAN_TYPES, "tsan"),
+    **dict.fromkeys(API_TYPES, "sanenv"),
 }
 
 # Errors of an interceptor's range check. Those of the allocator, such as a double free, have no rule.
@@ -70,6 +86,9 @@ def types_for(report: Report) -> tuple[str, ...]:
     kind = report.kind
     if report.sanitizer == "leak":
         return ("leak",)
+    if report.sanitizer == "python":
+        own = (kind, "python") if kind in API_TYPES else ("python",)
+        return (*own, "leak") if kind == "surplus-reference" else own
     if report.sanitizer == "undefined":
         flag = _UBSAN_FLAG_OF_KIND.get(kind, kind)
         return (flag,) if TOOL_OF_TYPE.get(flag) == "ubsan" else ()
