@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_WORKFLOW_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#\[)", re.MULTILINE)
+from toolchain.base.text import inert as inert
 
 Update = Callable[[str, float | None], None]
 """Tells a running step its phase and the fraction done, if known."""
-
-
-def inert(text: str) -> str:
-    """Text that neither a terminal nor a CI runner will take for a command."""
-    text = _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
-    return _WORKFLOW_COMMAND.sub(lambda match: f"{match[0]} ", text)
 
 
 def say(message: str, *, fresh_line: bool = False) -> None:

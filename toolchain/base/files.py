@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import json
 import os
@@ -13,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from toolchain.base.errors import ConfigError
+from toolchain.base.text import decode, decode_exactly
 
 _PACKAGE = Path(__file__).resolve().parent.parent
+_DEEPEST_TOML = 100
 
 
 def shipped(name: str) -> Path:
@@ -32,22 +33,15 @@ def read_bytes(path: Path) -> bytes:
 
 def detect_encoding(data: bytes) -> str:
     """The codec for a text file's bytes; a byte order mark is left for the caller."""
-    if data.startswith(codecs.BOM_UTF16_LE):
-        return "utf-16-le"
-    if data.startswith(codecs.BOM_UTF16_BE):
-        return "utf-16-be"
     try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "latin-1"
-    return "utf-8"
+        return decode_exactly(data)[1]
+    except UnicodeDecodeError as error:
+        return error.encoding
 
 
 def read_text(path: Path) -> str:
     """A user's text file, without its byte order mark and with plain line ends."""
-    data = read_bytes(path)
-    text = data.decode(detect_encoding(data), "replace").removeprefix("\ufeff")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return decode(read_bytes(path)).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -57,9 +51,34 @@ def read_toml(path: Path) -> dict[str, Any]:
     else:
         import tomli as tomllib
     try:
-        return tomllib.loads(read_text(path), parse_float=str)
-    except tomllib.TOMLDecodeError as error:
+        document = tomllib.loads(read_text(path), parse_float=str)
+        _descend(document, _DEEPEST_TOML)
+    except RecursionError:
+        raise ConfigError(
+            f"{path}: not usable TOML: it is nested too deeply", "Flatten that value."
+        ) from None
+    except ValueError as error:  # also a number with too many digits
         raise ConfigError(f"{path}: not valid TOML: {error}", "Mend that line; text needs quotes.") from error
+    return document
+
+
+def _descend(value: object, levels: int) -> None:
+    """Dotted keys nest without the parser recursing, but whatever reads the result does."""
+    if isinstance(value, dict | list):
+        if not levels:
+            raise RecursionError
+        for item in value.values() if isinstance(value, dict) else value:
+            _descend(item, levels - 1)
+
+
+def table_at(document: dict[str, Any], source: object, *keys: str) -> dict[str, Any]:
+    """The table under these keys of a TOML document; an empty one if it is absent."""
+    for depth, key in enumerate(keys, 1):
+        document = document.get(key, {})
+        if not isinstance(document, dict):
+            name = ".".join(keys[:depth])
+            raise ConfigError(f"{source}: {name} must be a table", f"Write [{name}], with its keys below.")
+    return document
 
 
 def write_atomic(path: Path, content: str | bytes, *, executable: bool = False) -> None:

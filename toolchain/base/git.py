@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 from toolchain.base.download import Unavailable, without_secrets
 from toolchain.base.errors import SetupError
-from toolchain.base.process import capture
+from toolchain.base.process import Finished, capture
 
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
-def git(folder: Path, *args: str | Path, timeout: float = 1800) -> subprocess.CompletedProcess[str]:
+def git(folder: Path, *args: str | Path, timeout: float = 1800) -> Finished:
     if not shutil.which("git"):
         raise SetupError("git is not installed", "Install the package named git.")
     env = {name: value for name, value in os.environ.items() if name not in _LOCATING}

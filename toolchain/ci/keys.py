@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from toolchain.base.files import file_sha256, fingerprint, read_text
+from toolchain.base.files import file_sha256, fingerprint, read_text, table_at
 from toolchain.base.home import LAYOUT, store_root
 from toolchain.ci.requirements import declared_requirements, has_hidden_requirements
 from toolchain.environment import lockfile, tree
@@ -116,7 +116,7 @@ def _compilations(plan: Plan, settings: Settings) -> object:
     return (
         _sources(tree.source_root(settings.project, package)),
         _flags(plan, settings),
-        [pyproject.get("tool", {}).get(name) for name in _BUILD_TABLES],
+        [table_at(pyproject, "pyproject.toml", "tool").get(name) for name in _BUILD_TABLES],
         (values.config_settings, values.before_build, values.build_command),
         {name: repository.ref for name, repository in values.repositories.items()},
     )

@@ -33,7 +33,7 @@ class Cell(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         """Fit for the names of jobs, caches and artifacts. Recipe files of one name stay apart."""
-        stem = self.recipe.removesuffix(".toml").removeprefix("./")
+        stem = re.sub(r"(?i)\.toml$", "", self.recipe).removeprefix("./")
         mark = f"-{fingerprint(self.recipe, length=4)}" if self.recipe.startswith("./") else ""
         return f"{slug(stem.rpartition('/')[2]) or 'recipe'}{mark}-{self.architecture}"
 

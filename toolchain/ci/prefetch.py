@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from pathlib import Path
 from toolchain.base.console import say
 from toolchain.base.home import lock_path
 from toolchain.base.locks import in_use
-from toolchain.base.process import spawn
+from toolchain.base.process import spawn, wait_for
 from toolchain.ci.requirements import declared_requirements
 from toolchain.environment import lockfile
 from toolchain.environment.model import Workspace
@@ -32,7 +31,7 @@ def prefetching(plan: Plan, settings: Settings) -> Iterator[None]:
     lines = filter(_FROM_AN_INDEX.fullmatch, declared_requirements(settings))
     pins = lockfile.locked_for(plan, settings.project).packages if settings.values.locked else {}
     with in_use(lock_path("store.use")), tempfile.TemporaryDirectory() as name:
-        folder, quiet = Path(name), subprocess.DEVNULL
+        folder = Path(name)
         (folder / "wanted.txt").write_text("".join(f"{line}\n" for line in lines), "utf-8")
         (folder / "pins.txt").write_text("".join(f"{name}=={version}\n" for name, version in pins.items()))
         env = _variables(plan, settings, folder)
@@ -42,13 +41,10 @@ def prefetching(plan: Plan, settings: Settings) -> Iterator[None]:
             *("--requirements", folder / "wanted.txt", "--constraints", folder / "pins.txt"),
         ]
         with spawn(
-            command, env=env, cwd=settings.project, stdin=quiet, stdout=quiet, stderr=quiet
+            command, env=env, cwd=settings.project, stdin="null", stdout="null", stderr="null"
         ) as process:
             yield
-            try:
-                fetched = process.wait(_PATIENCE_SECONDS) == 0
-            except subprocess.TimeoutExpired:
-                fetched = False
+            fetched = wait_for(process, _PATIENCE_SECONDS) == 0
     say(
         "the dependencies were downloaded meanwhile"
         if fetched

@@ -13,7 +13,7 @@ from toolchain.base.home import lock_path, plain_alias
 from toolchain.base.locks import exclusive
 from toolchain.base.process import capture
 from toolchain.interpreter import host
-from toolchain.interpreter.compilers import Compiler, identify
+from toolchain.interpreter.compiler_model import Compiler, identify
 from toolchain.recipe.model import CompilerPin
 
 _FINISHED = "sanenv-packages.txt"

@@ -85,7 +85,7 @@ def _from_server(place: str, plan: Plan, stores: Sequence[str]) -> bytes:
     if _RELEASE_API.search(parts.path):
         return _from_release(place, plan, headers)
     # A recipe that changes nothing in the binary can use the archive of one that it extends.
-    recipes = [Path(file).stem for file in reversed(plan.recipe.files) if file.endswith(".toml")]
+    recipes = [Path(file).stem for file in reversed(plan.recipe.files) if file.lower().endswith(".toml")]
     manifest, failure = store.describe(plan), NotThere()
     for name in dict.fromkeys(archive_name(manifest, recipe) for recipe in [plan.recipe.name, *recipes]):
         try:

@@ -28,7 +28,7 @@ def resolved_values(recipe: Recipe) -> Iterator[tuple[str, Any, str]]:
 
 
 def create_recipe(name: str, parent: str) -> Path:
-    path = Path(name if name.endswith(".toml") else f"{name}.toml")
+    path = Path(name if name.lower().endswith(".toml") else f"{name}.toml")
     if path.exists():
         raise ConfigError(f"{path} exists already", "Choose another name.")
     base = load_recipe(parent)

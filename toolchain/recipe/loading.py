@@ -41,10 +41,10 @@ def find_recipe(name: str, folder: Path, where: str = "") -> Path:
     known = shipped_recipes()
     if name.lower() in known:
         return known[name.lower()]
-    for path in (folder / Path(name).expanduser(), folder / f"{name}.toml"):
+    for path in (folder / Path(name).expanduser(), folder / f"{name}.toml", folder / f"{name}.TOML"):
         if path.is_file():
             return path.resolve()
-    if "/" in name or name.endswith(".toml"):
+    if "/" in name or name.lower().endswith(".toml"):
         raise ConfigError(
             f"{where}no recipe file at {folder / name}", "Check the path, or run `sanenv recipe new`."
         )

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 
 from toolchain.base.errors import ConfigError, suggest
-from toolchain.base.files import read_toml
+from toolchain.base.files import read_toml, table_at
 from toolchain.recipe.loading import find_recipe, load_recipe
 from toolchain.recipe.model import Recipe
 from toolchain.recipe.tables import Table, convert, pinned_text, tidy_keys
@@ -132,7 +132,7 @@ def load_settings(project: Path, flags: Mapping[str, Any] | None = None) -> Sett
 
 def _project_table(project: Path) -> tuple[str, object]:
     own, shared = project / "sanenv.toml", project / "pyproject.toml"
-    tools = read_toml(shared).get("tool", {}) if shared.is_file() else {}
+    tools = table_at(read_toml(shared), shared, "tool") if shared.is_file() else {}
     embedded = next((table for name, table in tools.items() if name.lower() == "sanenv"), None)
     if not own.is_file():
         return f"{shared} [tool.sanenv]", {} if embedded is None else embedded
