@@ -54,6 +54,7 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
     own_packages: tuple[str, ...] = ()
     build_packages: dict[str, str] = {}
     in_place: bool = False  # a build script left the modules in the copy, and installed nothing
+    wraps_usually: bool = False  # the project's usual build takes -fwrapv from CPython, as setuptools does
     notes: tuple[str, ...] = ()  # for the summary: what was left uninstrumented, or installed unasked
 
 

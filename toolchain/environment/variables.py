@@ -79,7 +79,7 @@ def clean_variables(
     }
     if kind == "plain":
         return variables
-    variables |= rust_variables(workspace.folder / "compilers", workspace.interpreter)
+    variables |= rust_variables(workspace.folder / "compilers")
     return variables | project_variables(workspace, variables)
 
 
