@@ -9,6 +9,7 @@ from pathlib import Path
 
 from toolchain.base.files import write_atomic
 from toolchain.environment.check_flags import check_flags
+from toolchain.environment.outlined_checks import CHECKS_AS_CALLS, audits_references
 from toolchain.interpreter import host
 from toolchain.interpreter.compilers import find_launcher
 from toolchain.interpreter.model import Interpreter
@@ -18,10 +19,6 @@ _ANNOUNCE = Path(__file__).with_name("announce.c")
 _SCRIPTS = Path(__file__).with_name("shell")
 # gcc merges these with a following cast, which UBSan then misses. Code that needs them as constants goes without.
 _UNMERGED_ROUNDING = [f"-fno-builtin-{name}" for name in ("ceil", "ceilf", "floor", "floorf")]
-_CHECKS_AS_CALLS = {
-    "gcc": ["--param=asan-instrumentation-with-call-threshold=0"],
-    "clang": ["-mllvm", "-asan-instrumentation-with-call-threshold=0"],
-}
 
 
 def can_fill_locals(interpreter: Interpreter) -> bool:
@@ -44,7 +41,7 @@ def extension_flags(interpreter: Interpreter, settings: SettingsFile) -> dict[st
         "fill_locals": ["-ftrivial-auto-var-init=pattern"] if fills else [],
         "rounding": _UNMERGED_ROUNDING if family == "gcc" and "undefined" in sanitizers else [],
         "light_files": settings.light_files,
-        "light_flags": ["-fno-sanitize=undefined,float-cast-overflow", "-g1", *_CHECKS_AS_CALLS[family]],
+        "light_flags": ["-fno-sanitize=undefined,float-cast-overflow", "-g1", "-Og"],
         "runtimes": ["-Wl,--push-state,--no-as-needed", *runtimes, "-Wl,--pop-state"]
         if family == "gcc"
         else [],
@@ -54,6 +51,8 @@ def extension_flags(interpreter: Interpreter, settings: SettingsFile) -> dict[st
 def _sanitizing_flags(interpreter: Interpreter, settings: SettingsFile) -> tuple[list[str], list[str]]:
     recipe, is_gcc = interpreter.recipe, interpreter.compiler.family == "gcc"
     flags = [f"-fsanitize={recipe.runtime}", "-U_FORTIFY_SOURCE"]  # fortified calls bypass the interceptors
+    if is_gcc:  # a third of the time goes on following variables through optimised code
+        flags.append("-fno-var-tracking-assignments")
     if recipe.runtime == "address":
         flags.append("-D_GLIBCXX_SANITIZE_VECTOR")
     if "undefined" in recipe.sanitizers:
@@ -86,7 +85,7 @@ def write_compilers(folder: Path, interpreter: Interpreter, settings: SettingsFi
         f"{host.architecture()}-linux-gnu-strip",
     ):
         _write_script(folder / "instrumenting" / name, "strip.sh")
-    _write_script(folder / "rustc-wrapper", "rustc.sh", rustflags=_rust_flags(folder, interpreter))
+    _write_script(folder / "rustc-wrapper", "rustc.sh", rustflags=_rust_flags(folder, interpreter, settings))
     for kind in ("instrumenting", "plain"):
         (folder / kind / host.COMPILER_MARKER).touch()
 
@@ -97,7 +96,7 @@ def _write_script(path: Path, script: str, **lists: Sequence[str]) -> None:
     write_atomic(path, "\n".join([*head, (_SCRIPTS / script).read_text()]), executable=True)
 
 
-def _rust_flags(folder: Path, interpreter: Interpreter) -> list[str]:
+def _rust_flags(folder: Path, interpreter: Interpreter, settings: SettingsFile) -> list[str]:
     runtime = interpreter.recipe.runtime
     return [
         *(f"-Zsanitizer={runtime}", "-Zexternal-clangrt", f"-Clinker={folder / 'instrumenting' / 'cc'}"),
@@ -109,6 +108,7 @@ def _rust_flags(folder: Path, interpreter: Interpreter) -> list[str]:
             "-Csplit-debuginfo=off",
         ),
         *(["-Cunsafe-allow-abi-mismatch=sanitizer"] if runtime == "thread" else []),
+        *([f"-Cllvm-args=-{CHECKS_AS_CALLS}"] if audits_references(interpreter, settings) else []),
     ]
 
 
