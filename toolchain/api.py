@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 
 from toolchain.base.errors import ConfigError, Exit
+from toolchain.base.text import decode
 from toolchain.findings.group import group
-from toolchain.findings.lines import decode_blocks
 from toolchain.findings.merge import apply_baseline, merge
 from toolchain.findings.model import Finding, Frame, Problem, Report, Result, Stack
 from toolchain.findings.origin import NO_CONTEXT, Context
@@ -24,7 +24,7 @@ __all__ = [
 
 def parse(log: str | bytes, context: Context = NO_CONTEXT) -> Parsed:
     """Every report in a log, in order, and whatever could not be read."""
-    return parse_text(log if isinstance(log, str) else "".join(decode_blocks([log])), context)
+    return parse_text(log if isinstance(log, str) else decode(log), context)
 
 
 def analyze(log: str | bytes, context: Context = NO_CONTEXT) -> Result:

@@ -6,6 +6,8 @@ from toolchain.findings.frames import parse_frame
 from toolchain.findings.names import readable
 from toolchain.findings.origin import Context
 
+pytestmark = pytest.mark.quick
+
 
 def frame(text, context=None):
     return parse_frame(text, True, context or Context())

@@ -12,6 +12,8 @@ from toolchain.findings import model
 from toolchain.findings.codec import decode, encode
 from toolchain.findings.group import parts
 
+pytestmark = pytest.mark.quick
+
 
 def stack(*calls, role="access"):
     """Calls as "function:line", or "function@origin"."""

@@ -16,6 +16,8 @@ from toolchain import api
 from toolchain.findings.codec import encode
 from toolchain.inputs import unpack
 
+pytestmark = pytest.mark.quick
+
 MIXED = (Path(__file__).parent / "fixtures/mixed.log").read_bytes()
 EXPECTED = api.analyze(MIXED)
 COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, zstandard.compress]

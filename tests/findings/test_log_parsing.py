@@ -11,6 +11,8 @@ from toolchain.findings import failures
 from toolchain.findings.lines import MAX_LINE
 from toolchain.findings.parse import MAX_DEPTH
 
+pytestmark = pytest.mark.quick
+
 MIXED = (Path(__file__).parent / "fixtures/mixed.log").read_text()
 USE_AFTER_FREE = MIXED[MIXED.index("==41==ERROR") : MIXED.index("src/sum.c")]
 CRASH = """AddressSanitizer:DEADLYSIGNAL

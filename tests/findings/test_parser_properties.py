@@ -4,14 +4,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import ROOT
 
 from toolchain import api
+from toolchain.base.text import decode_blocks
 from toolchain.findings.codec import decode, encode
-from toolchain.findings.lines import decode_blocks
 from toolchain.findings.parse import parse_stream
+
+pytestmark = pytest.mark.quick
 
 MIXED = (Path(__file__).parent / "fixtures/mixed.log").read_text()
 LINES = MIXED.splitlines()

@@ -2,8 +2,11 @@
 
 import re
 
+import pytest
 from output_samples import MIXED, MIXED_LOG
 from support import ROOT
+
+pytestmark = pytest.mark.quick
 
 
 def test_the_example(tmp_path, monkeypatch, capsys):

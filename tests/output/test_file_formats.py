@@ -15,6 +15,8 @@ from toolchain import api
 from toolchain.findings import model
 from toolchain.output import sarif, schema
 
+pytestmark = pytest.mark.quick
+
 SAMPLES = pytest.mark.parametrize(
     "result", [MIXED, hostile(), api.Result()], ids=["mixed", "hostile", "clean"]
 )
@@ -55,7 +57,7 @@ def test_sarif_meets_its_schema_and_githubs_rules(result, sarif_validator):
     for entry in run["results"]:
         rule = rules[entry["ruleId"]]
         assert all(0 < len(rule[name]["text"]) <= 1024 for name in ("shortDescription", "fullDescription"))
-        assert rule["help"]["text"] and entry["partialFingerprints"]["primaryLocationLineHash"]
+        assert rule["help"]["text"] and list(entry["partialFingerprints"]) == ["sanenvId/v1"]
         assert "](" not in entry["message"]["text"]
         assert re.fullmatch(
             r"[\w%.][\w%./-]*", entry["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]

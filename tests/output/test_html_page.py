@@ -12,6 +12,8 @@ from support import need
 from toolchain import api
 from toolchain.findings import model
 
+pytestmark = pytest.mark.quick
+
 SHOWN = "[...document.querySelectorAll('.finding')].filter(f => f.offsetHeight).map(f => f.id.slice(2))"
 
 

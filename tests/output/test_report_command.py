@@ -15,6 +15,8 @@ from toolchain import api
 from toolchain.findings import model
 from toolchain.output.terminal import finding_text
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -68,6 +70,7 @@ def test_the_summary_counts_what_does_not_fail_and_what_was_not_checked():
         "not checked leaks",
         "modules ring (instrumented)",
         "not checked np (not instrumented)",
+        "not checked error paths (--error-paths makes each native call fail once)",
         "No findings, apart from those suppressed or set aside (exit 0)",
     ]
 

@@ -8,6 +8,8 @@ from toolchain.base.errors import Exit
 from toolchain.findings.model import Frame, RunInfo
 from toolchain.suppressions import hiding
 
+pytestmark = pytest.mark.quick
+
 RING = leak(own("ring_new"))
 
 

@@ -14,6 +14,8 @@ from toolchain.suppressions.evidence import Evidence
 from toolchain.suppressions.export import export
 from toolchain.suppressions.usage import Use, read_tables
 
+pytestmark = pytest.mark.quick
+
 TEXT = leak(foreign("PyUnicode_New"), own("make_label"), size=50, tests=("t.py::test_label",))
 TABLE = leak(own("make_table"), size=800)
 AT_IMPORT = leak(foreign("PyUnicode_New"), foreign("init_types", "dependency", "/venv/dep.so"))

@@ -13,6 +13,8 @@ from toolchain.suppressions.comments import annotate
 from toolchain.suppressions.lint import lint
 from toolchain.suppressions.model import Rule
 
+pytestmark = pytest.mark.quick
+
 NEW = Rule("leak", "^new$", annotate("caf\u00e9"))
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from suppression_support import document
@@ -11,6 +12,8 @@ from toolchain.suppressions import editing
 from toolchain.suppressions.comments import annotate
 from toolchain.suppressions.model import Rule
 from toolchain.suppressions.pattern import covers, exact, matches
+
+pytestmark = pytest.mark.quick
 
 patterns = st.text("ab*^$", max_size=6)
 names = st.text("ab", min_size=1, max_size=7)

@@ -14,7 +14,6 @@ from suppression_support import leak, leak_log, leaking_program, own, result, ru
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "leaks.log").write_text(leak_log("gcc"))
     return tmp_path
 
 
@@ -50,6 +49,7 @@ def test_add_hides_one_finding_under_sanenv_and_under_the_bare_runtime(family, p
         assert sizes[0] - sizes[1] == {"202"}
 
 
+@pytest.mark.quick
 def test_lint_reports_then_fixes(project):
     (path := project / "a.supp").write_bytes(b"\xef\xbb\xbfleak:take_ticket\r\n\r\nleak: stock_up\r\n")
     found = sanenv("suppress", "lint", path)
@@ -82,6 +82,7 @@ def test_audit_reads_a_bare_runtimes_table_from_a_pipe_or_an_archive(project):
     assert "narrower: leak:^chain_links$" in text
 
 
+@pytest.mark.quick
 def test_prune_shows_the_diff_and_saves_only_when_told(project):
     save_as_last_run(project, result(leak(own("ring_new"))))
     (project / "pyproject.toml").write_text('[tool.sanenv]\nsuppressions = ["a.supp"]\n')
@@ -93,6 +94,16 @@ def test_prune_shows_the_diff_and_saves_only_when_told(project):
     assert path.read_text() == kept
 
 
+@pytest.mark.quick
+def test_add_prints_control_characters_escaped(project):
+    found = result(leak(own("a\x1b[2J\n::error::b\u202ec\x9b")))
+    save_as_last_run(project, found)
+    done = sanenv("suppress", "add", found.findings[0].id, "--reason", "x", "--file", "a\x07.supp")
+    assert "a\\x1b[2J\\n::error::b\\u202ec\\x9b" in done.stdout
+    assert (done.stdout + done.stderr).replace("\n", "").isprintable()
+
+
+@pytest.mark.quick
 def test_adds_at_the_same_time_lose_nothing(project):
     found = result(*(leak(own(f"maker_{number}")) for number in range(3)))
     save_as_last_run(project, found)
@@ -101,6 +112,7 @@ def test_adds_at_the_same_time_lose_nothing(project):
     assert (project / "sanenv.supp").read_text().count("leak:^maker_") == 3
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("args", "message"),
     [
@@ -114,6 +126,7 @@ def test_adds_at_the_same_time_lose_nothing(project):
 )
 def test_wrong_usage_is_explained_and_changes_nothing(args, message, project):
     (project / "a.supp").write_text("leak:x_y\n")
+    (project / "leaks.log").write_text("Direct leak of 8 byte(s) in 1 object(s)\n    #0 0x1 in make a.c:1\n")
     done = sanenv("suppress", *args.split(), input="")
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr
     assert (project / "a.supp").read_text() == "leak:x_y\n"

@@ -13,8 +13,9 @@ from typing import NoReturn
 import click
 
 from toolchain import __version__
-from toolchain.base.console import inert, say
+from toolchain.base.console import say
 from toolchain.base.errors import Exit, SanenvError, suggest
+from toolchain.base.text import inert
 
 COMMANDS = ("test", "build", "run", "env", "report", "suppress", "recipe", "profile", "cache", "ci", "doctor")
 

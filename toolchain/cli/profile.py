@@ -45,8 +45,8 @@ def show(names: tuple[str, ...], profile: tuple[str, ...], recipe: str | None, p
     Example:
       sanenv profile show strict cuda
     """
-    from toolchain.output.profiles import describe_profiles
+    from toolchain.jobs.profiles import explain_profiles
+    from toolchain.output.profiles import profiles_text
 
-    click.echo(
-        describe_profiles(options.settings_from(project, {"profile": names + profile, "recipe": recipe}))
-    )
+    settings = options.settings_from(project, {"profile": names + profile, "recipe": recipe})
+    click.echo(profiles_text(explain_profiles(settings)))

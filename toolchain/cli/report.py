@@ -37,9 +37,9 @@ def command(
       pytest -s 2>&1 | sanenv report -
       sanenv report shard-*/ --baseline known.json --format sarif -o sanenv.sarif
     """
+    from toolchain.cli.deliver import deliver
     from toolchain.findings.merge import apply_baseline
     from toolchain.inputs.loading import load_inputs
-    from toolchain.output.deliver import deliver
 
     result = load_inputs(inputs)
     if suppressions:

@@ -132,8 +132,8 @@ def triage(file: Path | None, inputs: tuple[str, ...]) -> None:
     Example:
       sanenv suppress triage --file lsan.supp
     """
+    from toolchain.cli.triage_dialogue import walk
     from toolchain.jobs.triage import Triage
-    from toolchain.output.triage import walk
 
     target = actions.target_file(file)
     walk(Triage(load_evidence(inputs), target, actions.configured_files()))

@@ -13,6 +13,7 @@ REFERENCE_KINDS = ("surplus-reference", "missing-reference")
 _CHECK_OF_KIND = {
     **dict.fromkeys(REFERENCE_KINDS, REFERENCES),
     "assertion": ASSERTIONS,
+    "unreleased-buffer": ERROR_PATHS,
     "allocator-without-gil": None,
     "wrong-allocator-family": None,
 }
@@ -26,9 +27,8 @@ def needed_for_kind(kind: str) -> str | None:
 def needed(report: Report) -> tuple[str, ...]:
     check = needed_for_kind(report.kind) if report.sanitizer == "python" else None
     if report.injected:
-        # Failing a call brings its own check of the exception, which a plain run has only with --deep.
-        wrong_exception = report.kind in ("null-without-exception", "result-with-exception")
-        return (ERROR_PATHS, check) if check and not wrong_exception else (ERROR_PATHS,)
+        # Failing a call brings its own checks of what the function then returns.
+        return (ERROR_PATHS, check) if check and check != DEEP else (ERROR_PATHS,)
     return (check,) if check else ()
 
 

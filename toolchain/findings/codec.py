@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from toolchain.base.errors import ConfigError
-from toolchain.findings.lines import decode_blocks
+from toolchain.base.text import decode as decode_text
 from toolchain.findings.model import SCHEMA, Result
 
 _REMEDY = "Give a findings.json as `sanenv test` or `sanenv report --format json` wrote it."
@@ -31,7 +31,7 @@ def dump_json(value: object) -> bytes:
 
 
 def decode(data: bytes, source: str) -> Result:
-    text = "".join(decode_blocks([data]))
+    text = decode_text(data)
     try:
         document = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:

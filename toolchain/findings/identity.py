@@ -66,27 +66,29 @@ def _first_own(stacks: list[Stack]) -> tuple[Stack, Frame] | None:
 
 
 def _signature(report: Report) -> list[str]:
+    if report.injected and "blamed" in report.details:
+        return ["injected", str(report.details["blamed"])]
     found = _first_own(_suspects(report))
     if report.sanitizer == "runtime":
         return [re.sub(r"0x\w+|\d+", "", report.message)] if report.kind == "check-failed" else []
     if report.kind == "leak":
         if found:
-            return [_name(found[1]), report.object_type or ""]
+            return [frame_name(found[1]), report.object_type or ""]
         if report.object_type or "site" in report.details:
             return ["", report.object_type or "", str(report.details.get("site", ""))]
         return _foreign(report.stacks[:1])
     if report.sanitizer == "python":
         subject = str(report.details.get("subject", ""))
         if found:
-            return [_name(found[1]), subject]
+            return [frame_name(found[1]), subject]
         return ["", report.object_type or "", str(report.details.get("site", "")), subject]
     if report.sanitizer == "thread":
         # Either side of a race may come first.
         sides = [stack for stack in report.stacks if stack.role in ("access", "previous-access", "lock")]
-        names = {_name(frame) for stack in sides if (frame := own_frame(stack))}
+        names = {frame_name(frame) for stack in sides if (frame := own_frame(stack))}
         if names or not found:
             return sorted(names or {name for stack in sides for name in _foreign([stack])})
-    words = [_name(found[1])] if found else _foreign(report.stacks[:1])
+    words = [frame_name(found[1])] if found else _foreign(report.stacks[:1])
     if found and found[0] is not report.stacks[0]:
         words.append(found[0].role)
     if report.sanitizer == "undefined":
@@ -96,7 +98,7 @@ def _signature(report: Report) -> list[str]:
     return words
 
 
-def _name(frame: Frame) -> str:
+def frame_name(frame: Frame) -> str:
     # Static functions of one name are common; the file's own name moves with it to any checkout.
     file = basename(frame.raw_file or frame.file or "")
     if frame.function:
@@ -120,4 +122,4 @@ def _foreign(stacks: Iterable[Stack]) -> list[str]:
             known.ALLOCATOR.match(frame.function) or known.PYTHON_INLINE.match(frame.function)
         ):
             return [stable(frame.function)]
-    return [_name(frame) for frame in telling if frame.file or frame.module][:1]
+    return [frame_name(frame) for frame in telling if frame.file or frame.module][:1]

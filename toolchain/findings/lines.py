@@ -1,11 +1,12 @@
-"""From bytes in any common encoding to plain lines of bounded length."""
+"""From text, as terminals and CI systems store it, to plain lines of bounded length."""
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+
+from toolchain.base.text import decode_blocks as decode_blocks
 
 MAX_LINE = 1 << 16
 
@@ -16,38 +17,6 @@ _SHOWN_COLOUR = {
     for sign in ("^[", "\u241b", "\ufffd", "\\x1b", "\\u001b", "\\033", "#x1B")
 }
 _DOCKER_LINE = re.compile(r'^\{"log":(".*"),"stream":"std(?:out|err)".{0,500}$', re.MULTILINE)
-
-
-def _as_latin(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("sanenv-latin", _as_latin)
-
-
-def encoding_of(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    sample = start[:400]
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) / 3 and min(even, odd) < len(sample) / 20:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8-sig"
-
-
-def decode_blocks(blocks: Iterable[bytes]) -> Iterator[str]:
-    """Bytes that are not valid UTF-8 are read as Windows-1252."""
-    decoder = None
-    for block in blocks:
-        if decoder is None:
-            encoding = encoding_of(block)
-            decoder = codecs.getincrementaldecoder(encoding)("sanenv-latin" if "8" in encoding else "replace")
-        yield decoder.decode(block)
-    if decoder:
-        yield decoder.decode(b"", True)
 
 
 class LineSplitter:

@@ -128,6 +128,7 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] | None = None  # I and N, from 1
     suite: str = ""  # a hash of all collected test ids, equal across the shards of one run
     status: int = 0  # the command's own failure, where test counts and findings do not explain it
+    wraps_usually: bool = False  # the project's usual build has -fwrapv, and this one had not
     source_roots: tuple[str, ...] = ()  # where frames' relative file names can be found
 
 

@@ -64,6 +64,7 @@ class Tally:
                 report.object_type,
                 report.injected,
                 report.details.get("subject"),
+                report.details.get("blamed"),
                 report.details.get("site"),
                 report.details.get("rank"),
                 report.details.get("variable"),

@@ -12,9 +12,9 @@ from typing import IO
 
 from toolchain.base.console import say
 from toolchain.base.errors import ConfigError
-from toolchain.findings.codec import decode
+from toolchain.base.text import decode, decode_blocks
+from toolchain.findings import codec
 from toolchain.findings.group import group
-from toolchain.findings.lines import decode_blocks
 from toolchain.findings.merge import merge
 from toolchain.findings.model import Problem, Result
 from toolchain.findings.origin import NO_CONTEXT
@@ -124,10 +124,10 @@ class _Loader:
         self.notes += unpacker.notes
 
     def _member(self, member: Member, *, named: bool) -> None:
-        start = "".join(decode_blocks([member.start[:8192]]))
+        start = decode(member.start[:8192])
         file_name = member.name.rpartition("/")[2]
         if _is_result(file_name, start, named=named):
-            self.results.append(decode(b"".join(member.blocks), member.name))
+            self.results.append(codec.decode(b"".join(member.blocks), member.name))
         elif member.binary or not self._log(member, doubtful=len(_CONTROL.findall(start)) > len(start) / 25):
             if named:
                 raise ConfigError(f"{member.name}: a binary file, not a log", "Give the sanitizer's output.")

@@ -10,7 +10,8 @@ from datetime import date
 from pathlib import Path
 
 from toolchain.base.errors import ConfigError
-from toolchain.base.files import detect_encoding, read_bytes, shipped, write_atomic
+from toolchain.base.files import read_bytes, shipped, write_atomic
+from toolchain.base.text import decode_exactly
 from toolchain.findings.model import Result
 from toolchain.suppressions import hiding
 from toolchain.suppressions.grammar import parse, require_usable
@@ -43,11 +44,10 @@ def distinct(paths: Sequence[Path]) -> list[Path]:
 def read_document(path: Path) -> Document:
     """The file with all its defects, however bad."""
     data = read_bytes(path)
-    encoding = detect_encoding(data)
     try:
-        text = data.decode(encoding)
+        text, encoding = decode_exactly(data)
     except UnicodeDecodeError as error:
-        raise ConfigError(f"{path}: not valid {encoding} text", "Save the file as UTF-8.") from error
+        raise ConfigError(f"{path}: not valid {error.encoding} text", "Save the file as UTF-8.") from error
     if encoding == "latin-1":  # a UTF-8 file to which another editor added a line
         text = text.replace("\xef\xbb\xbf", "\ufeff", data.startswith(b"\xef\xbb\xbf"))
     return parse(text, _shown(path), encoding)

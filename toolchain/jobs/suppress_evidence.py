@@ -11,7 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from toolchain.base.errors import ConfigError
-from toolchain.findings.lines import LineSplitter, decode_blocks
+from toolchain.base.text import decode_blocks
+from toolchain.findings.lines import LineSplitter
 from toolchain.inputs.loading import load_inputs
 from toolchain.inputs.unpack import RESULT_FILE, Damaged, Member, Unpacker
 from toolchain.recipe.settings import load_settings

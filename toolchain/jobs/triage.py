@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import shlex
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from toolchain.base.errors import ConfigError
+from toolchain.base.errors import ConfigError, SetupError
+from toolchain.base.process import run_in_foreground
 from toolchain.findings.identity import place
 from toolchain.findings.model import Finding
 from toolchain.inputs.suppression_files import change_file, load_files, read_or_empty
@@ -95,9 +95,8 @@ class Triage:
             )
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         try:
-            # In our own process group, unlike other children: the editor needs the terminal.
-            subprocess.run(_editor_command(editor, source.absolute(), finding.line or 1), check=False)
-        except (OSError, ValueError, IndexError) as error:
+            run_in_foreground(_editor_command(editor, source.absolute(), finding.line or 1))
+        except (SetupError, ValueError, IndexError) as error:
             raise ConfigError(f"cannot run the editor '{editor}'", "Set VISUAL or EDITOR.") from error
 
     def _plan(self, document: Document, annotation: Annotation) -> adding.Addition:

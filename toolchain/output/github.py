@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from toolchain.base.text import inert_line
 from toolchain.findings.model import Result
-from toolchain.output import location, stacks, summary, wording
+from toolchain.output import stacks, summary, wording
+from toolchain.symbols import location
 
 MAX_ERRORS = 10  # per step; GitHub drops the rest without a word
 MAX_MESSAGE = 4000
@@ -40,10 +42,10 @@ def render(result: Result) -> str:
 
 def _command(level: str, message: list[str], **properties: str) -> str:
     values = (
-        f"{name}={_escape(wording.clean(value)).replace(':', '%3A').replace(',', '%2C')}"
+        f"{name}={_escape(inert_line(value)).replace(':', '%3A').replace(',', '%2C')}"
         for name, value in properties.items()
     )
-    text = wording.shorten("\n".join(map(wording.clean, message)), MAX_MESSAGE)
+    text = wording.shorten("\n".join(map(inert_line, message)), MAX_MESSAGE)
     return f"::{level} {','.join(values)}::{_escape(text)}"
 
 

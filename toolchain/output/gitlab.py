@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from toolchain.base.files import fingerprint
+from toolchain.base.text import inert_line
 from toolchain.findings.codec import dump_json
 from toolchain.findings.model import Result
-from toolchain.output import location, stacks, summary, wording
+from toolchain.output import stacks, summary, wording
+from toolchain.symbols import location
 
 _SEVERITY = {"runtime": "blocker", "address": "critical", "memory": "critical", "thread": "critical"}
 
@@ -37,7 +39,7 @@ def render(result: Result) -> str:
 
 def _entry(check: str, text: str, id_: str, severity: str, at: location.Location) -> dict[str, object]:
     return {
-        "description": wording.shorten(wording.clean(text), 2000),
+        "description": wording.shorten(inert_line(text), 2000),
         "check_name": check,
         "fingerprint": id_,
         "severity": severity,

@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from toolchain import __version__
+from toolchain.base.text import inert_line
 from toolchain.findings.identity import is_own, place
 from toolchain.findings.model import Finding, Result
 from toolchain.output import covered_lines, stacks, summary, wording
@@ -29,7 +30,7 @@ def render(result: Result) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: wording.clean(value) if type(value) is str else value,
+        finalize=lambda value: inert_line(value) if type(value) is str else value,
     )
     sections = [
         ("Findings", result.findings),

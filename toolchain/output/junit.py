@@ -5,9 +5,11 @@ from __future__ import annotations
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from toolchain.base.text import inert_line
 from toolchain.findings.model import Finding, Result
-from toolchain.output import location, stacks, summary, wording
+from toolchain.output import stacks, summary, wording
 from toolchain.output.terminal import Page
+from toolchain.symbols import location
 from toolchain.symbols.source_files import SourceFiles
 
 MAX_DETAIL = 15_000_000  # characters of stacks in all; GitLab refuses a file of 30 MB
@@ -27,7 +29,7 @@ def render(result: Result) -> str:
     for number, problem in enumerate(summary.obstacles(result), 1):
         case = SubElement(suite, "testcase", classname="sanenv.run", name=_safe(f"{problem.code} ({number})"))
         error = SubElement(case, "error", type=_safe(problem.code), message=_safe(problem.message))
-        error.text = wording.clean(summary.problem_text(problem))
+        error.text = inert_line(summary.problem_text(problem))
     for label, findings in (("suppressed", result.suppressed), ("set aside", result.set_aside)):
         for finding in findings:
             why = ": ".join(filter(None, (label, finding.rule, finding.reason)))
@@ -39,7 +41,7 @@ def render(result: Result) -> str:
         if result.exit_code
         else SubElement(suite, "testcase", classname="sanenv.run", name="no findings")
     )
-    SubElement(holder, "system-out").text = "\n".join(map(wording.clean, lines))
+    SubElement(holder, "system-out").text = "\n".join(map(inert_line, lines))
     tags = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
     for attribute, path in tags.items():
         suite.set(attribute, str(len(suite.findall(path))))
@@ -65,4 +67,4 @@ def _details(finding: Finding, sources: SourceFiles) -> str:
 
 
 def _safe(text: str) -> str:
-    return wording.shorten(wording.clean(text), 500)
+    return wording.shorten(inert_line(text), 500)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from toolchain.base.text import inert_line
 from toolchain.findings.model import Finding, Result
 from toolchain.output import stacks, summary, wording
 from toolchain.output.terminal import Page
@@ -72,7 +73,7 @@ def _section(number: int, finding: Finding, sources: SourceFiles) -> str:
 
 def _code(text: str, limit: int) -> str:
     """Only in a code span is nothing a link, a tag, a mention or an emoji."""
-    text = wording.shorten(wording.clean(text), limit).strip()
+    text = wording.shorten(inert_line(text), limit).strip()
     fence = "`" * (_longest_backticks(text) + 1)
     space = " " if "`" in text else ""
     return f"{fence}{space}{text}{space}{fence}" if text else ""

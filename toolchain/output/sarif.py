@@ -8,10 +8,13 @@ from urllib.parse import quote
 from toolchain import __version__
 from toolchain.base.errors import Exit
 from toolchain.base.files import fingerprint
+from toolchain.base.text import inert_line
 from toolchain.findings.codec import dump_json
+from toolchain.findings.hints import general_hint
 from toolchain.findings.identity import is_own, own_frame, place
 from toolchain.findings.model import Finding, Problem, Result, Stack
-from toolchain.output import location, stacks, summary, wording
+from toolchain.output import stacks, summary, wording
+from toolchain.symbols import location
 from toolchain.symbols.source_files import SourceFiles
 
 MAX_RESULTS = 5000  # GitHub keeps no more
@@ -71,7 +74,7 @@ def _rule_id(finding: Finding) -> str:
 
 
 def _finding_rule(finding: Finding) -> Json:
-    rule = _rule(_rule_id(finding), finding.kind, wording.meaning(finding), wording.general_hint(finding))
+    rule = _rule(_rule_id(finding), finding.kind, wording.meaning(finding), general_hint(finding))
     if finding.sanitizer in ("address", "memory"):
         rule["properties"] = {"tags": ["security", finding.sanitizer], "security-severity": "8.0"}
     else:
@@ -132,7 +135,8 @@ def _problem(problem: Problem) -> Json:
 
 
 def _fingerprints(id_: str) -> dict[str, str]:
-    return {"primaryLocationLineHash": f"{id_}:1", "sanenvId/v1": id_}  # GitHub reads only the first
+    """GitHub's upload action adds primaryLocationLineHash itself, and warns of any value but its own."""
+    return {"sanenvId/v1": id_}
 
 
 def _physical(at: location.Location) -> Json:
@@ -143,5 +147,5 @@ def _physical(at: location.Location) -> Json:
 
 def _text(text: str, limit: int = 2000) -> Json:
     """In a SARIF message `[a](b)` is a link and `{0}` a placeholder."""
-    text = wording.clean(text).replace("](", "] (").replace("{", "{{").replace("}", "}}")
+    text = inert_line(text).replace("](", "] (").replace("{", "{{").replace("}", "}}")
     return {"text": wording.shorten(text, limit) or "-"}

@@ -24,6 +24,7 @@ _HEADINGS = {
     "stack-frame": "variable's frame",
     "registration": "defined",
     "store": "stored",
+    "injected": "the call that failed",
 }
 
 

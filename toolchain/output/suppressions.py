@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import difflib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-import msgspec
-
-from toolchain.base.console import inert
+from toolchain.base.text import inert_line
+from toolchain.findings.codec import dump_json
+from toolchain.output.wording import counted
 from toolchain.suppressions.adding import Addition
 from toolchain.suppressions.audit import Audit, Hidden, Verdict
 from toolchain.suppressions.editing import rule_lines
@@ -18,7 +18,7 @@ _LISTED = 5  # for a rule that is in order; all of the project's are named under
 
 
 def as_json(value: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(value)).decode()
+    return dump_json(value).decode().rstrip()
 
 
 def lint_json(defects: Sequence[Defect], fixed: Sequence[Defect]) -> str:
@@ -30,21 +30,21 @@ def lint_text(defects: Sequence[Defect], fixed: Sequence[Defect], rule_count: in
     for defect in defects:
         lines.append(f"{defect.file}:{defect.line}: {defect.severity}: {defect.message} [{defect.code}]")
         lines.append(f"    {defect.remedy}")
-    summary = f"{_count(rule_count, 'rule')}, {_count(len(defects), 'fault')}"
+    summary = f"{counted(rule_count, 'rule')}, {counted(len(defects), 'fault')}"
     if fixed:
         summary += f" left, {len(fixed)} fixed"
     if fixable := sum(defect.fixable for defect in defects):
         summary += f"; --fix mends {fixable}"
-    return inert("\n".join([*lines, f"{summary}."]))
+    return _text([*lines, f"{summary}."])
 
 
 def audit_text(audit: Audit) -> str:
     lines = [line for verdict in audit.rules for line in _verdict_lines(verdict)]
     tally = Counter(verdict.status for verdict in audit.rules)
     counts = ", ".join(f"{count} {status}" for status, count in tally.most_common())
-    lines += [""] * bool(lines) + [_count(len(audit.rules), "rule") + (f": {counts}." if counts else ".")]
+    lines += [""] * bool(lines) + [counted(len(audit.rules), "rule") + (f": {counts}." if counts else ".")]
     lines += [f"Could not check: {problem}" for problem in audit.problems]
-    return inert("\n".join(lines))
+    return _text(lines)
 
 
 def _verdict_lines(verdict: Verdict) -> Iterator[str]:
@@ -54,15 +54,15 @@ def _verdict_lines(verdict: Verdict) -> Iterator[str]:
     if verdict.reason:
         yield f"    reason: {verdict.reason}"
     if verdict.runtime_count:
-        leaked = f"{_count(verdict.runtime_count, 'block')}, {_count(verdict.runtime_bytes, 'byte')}"
-        amount = leaked if verdict.runtime_bytes else _count(verdict.runtime_count, "report")
+        leaked = f"{counted(verdict.runtime_count, 'block')}, {counted(verdict.runtime_bytes, 'byte')}"
+        amount = leaked if verdict.runtime_bytes else counted(verdict.runtime_count, "report")
         yield f"    the runtime hid {amount} with it; a log does not show whose"
     if not verdict.findings:
         return
     aside = sum(item.set_aside for item in verdict.findings)
-    amounts = [_count(len(verdict.findings), "finding") + (f" ({aside} set aside)" if aside else "")]
-    amounts += [_count(verdict.bytes, "byte")] if verdict.bytes else []
-    amounts += [_count(len(verdict.tests), "test")] if verdict.tests else []
+    amounts = [counted(len(verdict.findings), "finding") + (f" ({aside} set aside)" if aside else "")]
+    amounts += [counted(verdict.bytes, "byte")] if verdict.bytes else []
+    amounts += [counted(len(verdict.tests), "test")] if verdict.tests else []
     yield f"    {'would hide' if verdict.status == 'expired' else 'hides'} {', '.join(amounts)}"
     named = sum(item.project for item in verdict.findings) if verdict.status == "over-broad" else 0
     listed = verdict.findings[: max(named, _LISTED)]
@@ -79,7 +79,7 @@ def _hidden_line(item: Hidden) -> str:
     words = [item.id, item.kind]
     words += [f"in {item.function}"] if item.function else []
     words += [f"at {item.file}" + (f":{item.line}" if item.line else "")] if item.file else []
-    facts = [_count(item.bytes, "byte")] if item.bytes else []
+    facts = [counted(item.bytes, "byte")] if item.bytes else []
     if item.tests:
         facts.append(item.tests[0] + (f" and {len(item.tests) - 1} more" if item.tests[1:] else ""))
     facts += ["set aside"] if item.set_aside else []
@@ -95,13 +95,13 @@ def addition_text(addition: Addition, *, written: bool) -> str:
         lines.append(f"Nothing added: {rule.source} already has")
     lines += [f"    {line}" for line in rule_lines(rule)]
     lines += ["In this run it hides:", *(f"    {_hidden_line(item)}" for item in addition.hides)]
-    return inert("\n".join(lines))
+    return _text(lines)
 
 
 def diff_text(before: Document, after: Document) -> str:
     old, new = ([line.rstrip("\r\n") for line in document.lines] for document in (before, after))
-    return inert("\n".join(difflib.unified_diff(old, new, before.name, after.name, lineterm="")))
+    return _text(difflib.unified_diff(old, new, before.name, after.name, lineterm=""))
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _text(lines: Iterable[str]) -> str:
+    return "\n".join(map(inert_line, lines))

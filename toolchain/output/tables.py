@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from toolchain.base.console import inert
+from toolchain.base.text import inert_line
 
 
 def table(rows: Iterable[Sequence[object]]) -> str:
-    cells = [[inert(str(cell)) for cell in row] for row in rows]
+    cells = [[inert_line(str(cell)) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), 48) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from toolchain.base.errors import Exit
+from toolchain.base.text import inert_line
 from toolchain.findings.model import Finding, Frame, Result, Stack
 from toolchain.output import stacks, summary, wording
 from toolchain.symbols.source_files import SourceFiles
@@ -97,7 +98,7 @@ class Page:
         return "\n".join(self._lines) + "\n"
 
     def line(self, *pieces: tuple[str, str]) -> None:
-        cleaned = [(style, wording.clean(text)) for style, text in pieces]
+        cleaned = [(style, inert_line(text)) for style, text in pieces]
         styled = (
             f"\x1b[{_STYLES[s]}m{text}\x1b[0m" if s and self._color and text else text for s, text in cleaned
         )

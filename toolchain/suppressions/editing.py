@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from toolchain.suppressions import comments
-from toolchain.suppressions.grammar import parse, visible
+from toolchain.suppressions.grammar import WIDE_ENCODINGS, parse, visible
 from toolchain.suppressions.lint import lint
 from toolchain.suppressions.model import Document, Rule
 
@@ -71,7 +71,7 @@ def fix(document: Document) -> Document:
                 lines += [field + newline for field in fields] or _gap(lines, newline)
                 described = rule
         lines.append(_mended(line, rule, faults))
-    encoding = "utf-8" if document.encoding.startswith("utf-16") else document.encoding
+    encoding = "utf-8" if document.encoding.startswith(WIDE_ENCODINGS) else document.encoding
     mended = parse("".join(lines), document.name, encoding)
     repeats = {defect.line for defect in lint([mended]) if defect.code == "duplicate" and defect.fixable}
     return remove(mended, [rule for rule in mended.rules if rule.line in repeats])

@@ -11,6 +11,8 @@ from toolchain.suppressions import comments
 from toolchain.suppressions.model import BOM, Annotation, Defect, Document, Rule, Severity
 from toolchain.suppressions.rule_types import ACCEPT, SANITIZER_OF_TOOL, TOOL_OF_TYPE
 
+WIDE_ENCODINGS = ("utf-16", "utf-32")
+
 _LINE = re.compile(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+")
 # Not every `#` starts a note: gcc names a lambda `{lambda()#1}`.
 _NOTE = re.compile(r"(?:^|\s)(?:#|//\s)|#(?!\d)")
@@ -34,8 +36,10 @@ def parse(text: str, name: str, encoding: str = "utf-8") -> Document:
     """Never fails: what is wrong is in the document's defects."""
     lines = tuple(_LINE.findall(text.removeprefix(BOM)))
     reader = _Reader(name)
-    if encoding.startswith("utf-16"):
-        reader.mendable("fatal", "encoding", f"the file is UTF-16: {_STOPS}", "Save it as UTF-8.")
+    if encoding.startswith(WIDE_ENCODINGS):
+        reader.mendable(
+            "fatal", "encoding", f"the file is {encoding[:6].upper()}: {_STOPS}", "Save it as UTF-8."
+        )
     elif text.startswith(BOM):
         reader.mendable("fatal", "bom", f"byte order mark: {_STOPS}", "Save the file as UTF-8 without one.")
     for number, line in enumerate(lines, 1):

@@ -20,6 +20,7 @@ API_TYPES = (
     "missing-reference",
     "null-without-exception",
     "result-with-exception",
+    "unreleased-buffer",
     "assertion",
     "allocator-without-gil",
     "wrong-allocator-family",

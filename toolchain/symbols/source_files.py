@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from toolchain.base.files import detect_encoding
+from toolchain.base.text import decode
 from toolchain.findings.model import Frame
 
 MAX_SOURCE = 64 << 20
@@ -39,8 +39,7 @@ class SourceFiles:
                 data = path.read_bytes()
             except OSError:
                 data = b""
-            text = data.decode(detect_encoding(data), "replace").removeprefix("\ufeff")
-            self._lines[path] = re.split(r"\r\n|\r|\n", text.rstrip())
+            self._lines[path] = re.split(r"\r\n|\r|\n", decode(data).rstrip())
         return self._lines[path]
 
     def excerpt(self, frame: Frame, around: int) -> list[tuple[int, str]]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from toolchain.base.errors import SetupError
+from toolchain.base.process import capture
 from toolchain.findings.frames import make_frame
 from toolchain.findings.model import Frame, Report
 from toolchain.findings.names import is_rust, readable
@@ -144,14 +145,7 @@ def _ask(command: list[str], questions: list[str]) -> list[str]:
     """A tool's answers; none if it fails, since raw frames are still a true report."""
     environment = {**os.environ, "DEBUGINFOD_URLS": "", "LD_PRELOAD": ""}
     try:
-        done = subprocess.run(
-            command,
-            input="\n".join(questions).encode() + b"\n",
-            capture_output=True,
-            env=environment,
-            timeout=_TIMEOUT,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired):
+        done = capture(command, env=environment, timeout=_TIMEOUT, stdin="\n".join(questions) + "\n")
+    except SetupError:
         return []
-    return done.stdout.decode(errors="replace").splitlines()
+    return done.stdout.splitlines()

@@ -6,8 +6,8 @@ import os
 import shutil
 import sys
 
-from toolchain.base.console import inert
 from toolchain.base.errors import ConfigError
+from toolchain.base.text import inert
 from toolchain.jobs.triage import Triage
 from toolchain.output.terminal import finding_text
 
