@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,20 @@ from typing import Any
 from toolchain.base.console import Update
 from toolchain.base.errors import SetupError
 from toolchain.base.files import fingerprint, remove_tree, write_atomic
-from toolchain.base.process import run_logged
+from toolchain.base.process import Command, run_logged
+from toolchain.environment import tree
+from toolchain.environment.build_progress import watch_build
+from toolchain.environment.build_record import BuildRecord
 from toolchain.environment.dependencies import read_pyproject
+from toolchain.environment.model import Workspace
+from toolchain.environment.stand_ins import extension_flags
+from toolchain.environment.variables import shell_command
 from toolchain.environment.venv import Venv
 from toolchain.interpreter.ccache import ccache_environment, say_statistics
 
 _LEGACY = {"requires": ["setuptools>=40.8.0"], "build-backend": "setuptools.build_meta:__legacy__"}
+_ACCELERATOR = Path(__file__).with_name("inside") / "_sanenv_build.py"
+_SETUP_REQUIRES = re.compile(rb"setup[-_]requires")
 _HAS_BUILD_DIR = ("mesonpy", "scikit_build_core")
 
 
@@ -25,13 +34,66 @@ def is_package(folder: Path) -> bool:
 
 
 def build_variables(venv: Venv, work: Path) -> dict[str, str]:
-    work.mkdir(parents=True, exist_ok=True)
+    workspace, record = venv.workspace, BuildRecord(work)
+    record.create()
+    _install_accelerator(venv)
+    # Cargo does not know what the stand-ins add.
+    flags = fingerprint(extension_flags(workspace.interpreter, workspace.settings.values))
     return {
-        **ccache_environment(work, venv.workspace.settings.values.ccache_size),
-        "CARGO_TARGET_DIR": str(work / "cargo"),
+        **ccache_environment(work, workspace.settings.values.ccache_size),
+        "SANENV_BUILD_RECORD": str(record.folder),
+        "CARGO_TARGET_DIR": str(work / "cargo" / flags),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(len(os.sched_getaffinity(0))),
         **venv.variables(),
     }
+
+
+def _install_accelerator(venv: Venv) -> None:
+    interpreter = venv.workspace.interpreter
+    configuration = interpreter.include / "pyconfig.h"
+    has_choice = not (interpreter.plan.stock_python or interpreter.recipe.python.free_threaded)
+    allocator = "mimalloc" if has_choice and b"#define WITH_MIMALLOC" in configuration.read_bytes() else ""
+    write_atomic(venv.site_packages / _ACCELERATOR.name, _ACCELERATOR.read_bytes())
+    start = f"__import__({_ACCELERATOR.stem!r}).start({allocator!r})"
+    write_atomic(
+        venv.site_packages / "00-sanenv-build.pth",
+        f"import os; 'SANENV_BUILD_RECORD' in os.environ and {start}\n",
+    )
+
+
+def run_scripts(venv: Venv, work: Path, update: Update, *scripts: str) -> None:
+    """The project's own shell lines, such as before-build."""
+    workspace = venv.workspace
+    env = {**build_variables(venv, work), "UV_NO_CACHE": "1"}
+    for script in filter(None, scripts):
+        failure = f"the project's script failed: {script}"
+        _run_build(
+            shell_command(script), failure, workspace, work, update, env=env, cwd=workspace.project_copy
+        )
+
+
+def _run_build(
+    command: Command,
+    failure: str,
+    workspace: Workspace,
+    work: Path,
+    update: Update,
+    *,
+    env: Mapping[str, str],
+    cwd: Path,
+) -> None:
+    limit = workspace.settings.values.build_timeout
+    with watch_build(BuildRecord(work), update) as read_line:
+        run_logged(command, workspace.log, failure, env=env, cwd=cwd, on_line=read_line, silence_limit=limit)
+
+
+def _may_ask_for_more(backend: str, source: Path, venv: Venv) -> bool:
+    """To answer, setuptools runs setup.py, and so Cython, once more; it can only name `setup_requires`."""
+    major = venv.packages().get("setuptools", "").partition(".")[0]
+    if not (backend.startswith("setuptools.") and major.isdigit() and int(major) > 70):
+        return True
+    scripts = (name for name in tree.list_sources(source) if name.endswith((".py", ".cfg")))
+    return any(_SETUP_REQUIRES.search(tree.read_unnoticed(source / name)) for name in scripts)
 
 
 def build_wheel(
@@ -49,25 +111,20 @@ def build_wheel(
 
     system: dict[str, Any] = {**_LEGACY, **read_pyproject(source).get("build-system", {})}
     backend = system["build-backend"]
-    log, env = venv.workspace.log, build_variables(venv, work)
+    env = build_variables(venv, work)
 
     def run_hook(
         cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
     ) -> None:
         variables = {**env, **(extra_environ or {})}
-        run_logged(cmd, log, "the project's build failed", env=variables, cwd=source, on_line=show_progress)
-
-    def show_progress(line: str) -> None:
-        done, _, total = line.partition("]")[0].removeprefix("[").partition("/")
-        if done.isdigit() and total.isdigit():  # ninja's count
-            update("compile", int(done) / int(total))
+        _run_build(cmd, "the project's build failed", venv.workspace, work, update, env=variables, cwd=source)
 
     hooks = BuildBackendHookCaller(
         str(source), backend, system.get("backend-path"), run_hook, str(venv.python)
     )
-    settings = (
-        {"build-dir": str(work / "build"), **config} if backend.startswith(_HAS_BUILD_DIR) else dict(config)
-    )
+    settings = dict(config)
+    if backend.startswith(_HAS_BUILD_DIR) and "builddir" not in settings:  # meson-python's other name for it
+        settings.setdefault("build-dir", str(work / "build"))
     kind = "editable" if editable else "wheel"
     try:
         ready = venv.path / "build-requirements"
@@ -80,8 +137,9 @@ def build_wheel(
         if not ready.exists() or ready.read_text() != wanted:
             update("build requirements", None)
             venv.install(system["requires"], "the build requirements", pins=pins)
-            more = getattr(hooks, f"get_requires_for_build_{kind}")(settings)
-            venv.install(more, "the build requirements", pins=pins)
+            if _may_ask_for_more(backend, source, venv):
+                more = getattr(hooks, f"get_requires_for_build_{kind}")(settings)
+                venv.install(more, "the build requirements", pins=pins)
             write_atomic(ready, wanted)
         update("compile", None)
         remove_tree(work / "wheel")

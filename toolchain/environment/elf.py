@@ -14,6 +14,7 @@ class Inspection(msgspec.Struct, frozen=True):
     instrumented: bool = False
     is_extension: bool = False
     has_lines: bool = False
+    needed: tuple[str, ...] = ()  # the libraries that it links
 
 
 def is_library(path: str) -> bool:
@@ -26,13 +27,17 @@ def is_library(path: str) -> bool:
 
 def inspect(path: str, runtime: str) -> Inspection:
     from elftools.common.exceptions import ELFError
+    from elftools.elf.dynamic import DynamicSection
     from elftools.elf.elffile import ELFFile
 
     with suppress(OSError, ELFError), open(path, "rb") as stream:
         elf = ELFFile(stream)
         table = elf.get_section_by_name(".dynstr")
         names = table.data() if table else b""
+        dynamic = elf.get_section_by_name(".dynamic")
+        tags = dynamic.iter_tags("DT_NEEDED") if isinstance(dynamic, DynamicSection) else ()
         return Inspection(
+            needed=tuple(getattr(tag, "needed", "") for tag in tags),
             instrumented=_INITIALISERS[runtime] + b"\0" in names,
             is_extension=b"\0PyInit" in names or b"\0PyModExport" in names,
             has_lines=elf.get_section_by_name(".debug_line") is not None,

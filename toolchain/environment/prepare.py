@@ -4,22 +4,32 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from toolchain import __version__
 from toolchain.base.console import warn
-from toolchain.base.errors import ConfigError
+from toolchain.base.errors import ConfigError, SetupError
 from toolchain.base.files import fingerprint, remove_tree, write_atomic
 from toolchain.base.home import lock_path, plain_alias, store_root
 from toolchain.base.locks import alone, exclusive, in_use
 from toolchain.environment import lockfile, probe_install, released, tree
+from toolchain.environment.build_inputs import (
+    Inputs,
+    Rebuild,
+    collect_inputs,
+    forget_objects,
+    needed_rebuild,
+    watch_reads,
+)
+from toolchain.environment.build_record import BuildRecord
 from toolchain.environment.dependencies import Wanted, find_test_dependencies
 from toolchain.environment.model import Built, Environment, Workspace
 from toolchain.environment.stand_ins import extension_flags, write_compilers
-from toolchain.environment.variables import project_variables
+from toolchain.environment.variables import build_settings_from_environment, project_variables
 from toolchain.environment.venv import Venv
 from toolchain.interpreter.model import Interpreter
 from toolchain.recipe.profiles import resolve_profiles
@@ -36,9 +46,14 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     recipe: str = ""
     venv: str = ""
     build: str = ""
+    flags: str = ""
     probe: str = ""
     tools: tuple[str, ...] = ()  # pytest plugins that sanenv added at some time, and keeps
     sources: tree.Listing = {}
+    edited: frozenset[str] = (
+        frozenset()
+    )  # since the first build; they must look newer than what was generated
+    inputs: Inputs = Inputs()
     built: Built | None = None  # None while a build is under way or has failed
     module_times: tuple[int, ...] = ()
 
@@ -94,6 +109,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
         recipe=plan.recipe.name,
         venv=_venv_key(workspace, wanted, locked),
         build=_build_key(workspace, locked),
+        flags=fingerprint(extension_flags(workspace.interpreter, values)),
         probe=probe_install.probe_version(),
         tools=tuple(sorted({"pytest", *tools, *(() if values.locked else before.tools)})),
         sources=tree.list_sources(workspace.root),
@@ -103,40 +119,72 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
     damage = _damage(venv, before) if before.built else None
     if damage:
         warn(f"the stored environment is damaged ({damage}); making it again")
-    from_scratch = bool(damage) or before.build != now.build or not workspace.copy.is_dir()
     built = before.built
-    rebuild = from_scratch or not built or any(tree.affects_build(name, built.files) for name in changed)
-    new_venv = from_scratch or before.venv != now.venv or (not built and venv.damage() is not None)
+    rebuild = Rebuild.FROM_SCRATCH if damage else _needed_rebuild(workspace, before, now)
+    if rebuild < Rebuild.FROM_SCRATCH:
+        inputs = before.inputs if built else collect_inputs(workspace, before.sources, before.inputs)
+        now = replace(now, edited=before.edited.union(changed), inputs=inputs)
+    # Scripts may have installed what they built with other flags.
+    has_old_flags = before.flags != now.flags and bool(values.before_build or values.build_command)
+    new_venv = rebuild is Rebuild.FROM_SCRATCH or has_old_flags or before.venv != now.venv
+    new_venv = new_venv or (not built and venv.damage() is not None)
     if rebuild or new_venv or (before.probe, before.tools) != (now.probe, now.tools):
-        from toolchain.environment.install import install_project
-
         with alone(lock_path(f"{folder.name}.use"), "this project's environment"):
             (folder / STATE).unlink(missing_ok=True)
-            if rebuild:
-                # A copy that lost files, or a build that was killed, cannot be built upon.
-                lost = any(not os.path.lexists(f"{workspace.copy}/{name}") for name in before.sources)
-                _refresh_sources(
-                    workspace, now.sources, changed, from_scratch=from_scratch or lost or not built
-                )
-            else:
-                tree.copy_changes(workspace.root, workspace.copy, changed, first=False)
+            if has_old_flags or not built:
+                remove_tree(folder / "build-venv")
+            if has_old_flags:
+                remove_tree(folder / "repositories")
+            # These build again whenever they install.
+            rebuild = max(rebuild, Rebuild(values.editable or bool(values.build_command)))
+            _refresh_sources(workspace, now, changed, rebuild)
             workspace.log.unlink(missing_ok=True)
             write_compilers(folder / "compilers", workspace.interpreter, values)
             if new_venv:
                 venv.create()
             write_atomic(folder / STATE, msgspec.json.encode(now))
-            wanted = msgspec.structs.replace(wanted, lines=(*wanted.lines, *now.tools))
-            built = install_project(workspace, wanted, locked, rebuild=rebuild)
+            wanted = replace(wanted, lines=(*wanted.lines, *now.tools))
+            built = _install(workspace, wanted, locked, rebuild=bool(rebuild))
+            if rebuild:
+                now = replace(now, inputs=collect_inputs(workspace, now.sources, now.inputs))
             probe_install.install_probe(venv.site_packages, workspace, built)
     else:
         tree.copy_changes(workspace.root, workspace.copy, changed, first=False)
     assert built is not None
-    now = msgspec.structs.replace(now, built=built, module_times=_module_times(built))
+    now = replace(now, built=built, module_times=_module_times(built))
     if now != before:
         write_atomic(folder / STATE, msgspec.json.encode(now))
     if values.locked:
         lockfile.check_installed(locked, built, settings.project)
     return built
+
+
+def _needed_rebuild(workspace: Workspace, before: State, now: State) -> Rebuild:
+    if before.build != now.build or not workspace.copy.is_dir():
+        return Rebuild.FROM_SCRATCH
+    if (
+        not before.built or before.flags != now.flags
+    ):  # a build that failed or was killed cannot be built upon
+        return Rebuild.CLEAN
+    needed = needed_rebuild(workspace, before.inputs, before.sources, now.sources, set(before.built.files))
+    if needed and not all(os.path.lexists(f"{workspace.copy}/{name}") for name in before.sources):
+        return Rebuild.CLEAN
+    return needed
+
+
+def _install(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked, *, rebuild: bool) -> Built:
+    from toolchain.environment.build_notes import build_notes, wraps_usually
+    from toolchain.environment.install import install_project
+    from toolchain.environment.system_headers import advice_on_headers
+
+    try:
+        built = install_project(workspace, wanted, locked, rebuild=rebuild)
+    except SetupError as error:
+        failures = [event.detail for event in BuildRecord(workspace.folder / "work").latest("failed")]
+        error.remedy = f"{advice_on_headers(' '.join([error.details, *failures]))} {error.remedy}".strip()
+        raise
+    notes = (*built.notes, *build_notes(workspace, built))
+    return replace(built, notes=notes, wraps_usually=wraps_usually(workspace, built))
 
 
 def _venv_key(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked) -> str:
@@ -164,7 +212,7 @@ def _build_key(workspace: Workspace, locked: lockfile.Locked) -> str:
             interpreter.compiler.cc,
             interpreter.recipe.compiler.launcher,
         ),
-        *(extension_flags(interpreter, values), how, values.config_settings, values.repositories),
+        *(build_settings_from_environment(), how, values.config_settings, values.repositories),
         *(project_variables(workspace, {}), locked.build_packages),
     )
 
@@ -184,17 +232,30 @@ def _damage(venv: Venv, state: State) -> str | None:
     return f"{name} is missing" if (name := venv.damage()) else None
 
 
-def _refresh_sources(
-    workspace: Workspace, sources: tree.Listing, changed: list[str], *, from_scratch: bool
-) -> None:
-    if from_scratch:
-        for name in ("source", "work", "build-venv"):
-            remove_tree(workspace.folder / name)
-    only_python = all(name in sources and name.endswith(".py") and "setup" not in name for name in changed)
-    tree.copy_changes(
-        workspace.root, workspace.copy, sources if from_scratch else changed, first=from_scratch
-    )
-    if not from_scratch and not only_python:
-        tree.forget_compiled(workspace.package_copy, {workspace.copy / name for name in sources})
-    tree.forget_linked(workspace.folder / "work" / "build")
-    tree.lend_history(workspace.root, workspace.copy)
+def _refresh_sources(workspace: Workspace, state: State, changed: list[str], rebuild: Rebuild) -> None:
+    root, copy, work = workspace.root, workspace.copy, workspace.folder / "work"
+    if rebuild is Rebuild.FROM_SCRATCH:
+        remove_tree(work)
+        remove_tree(workspace.folder / "build-venv")
+    if rebuild >= Rebuild.CLEAN:
+        remove_tree(copy)
+        remove_tree(work / "build")
+        BuildRecord(work).forget()
+        tree.copy_changes(root, copy, state.sources, first=True)
+        for name in state.edited & state.sources.keys():
+            with suppress(OSError):
+                os.utime(copy / name, ns=(0, state.sources[name][1]), follow_symlinks=False)
+    else:
+        tree.copy_changes(root, copy, changed, first=False)
+    if rebuild >= Rebuild.CLEAN or (rebuild and not all(name.endswith(".rs") for name in changed)):
+        # Cargo reruns a build script only for the inputs that the script declares.
+        scripts = [name for name in state.sources if os.path.basename(name) == "build.rs"]
+        tree.copy_changes(root, copy, scripts, first=False)
+    if rebuild is Rebuild.INCREMENTAL:
+        forget_objects(workspace, changed)
+        tree.forget_compiled(workspace.package_copy, {copy / name for name in state.sources})
+        for folder in (work / "build", copy):
+            tree.forget_linked(folder)
+    if rebuild:
+        tree.lend_history(root, copy)
+        watch_reads(workspace, state.sources)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from toolchain.base import git
 from toolchain.base.download import Unavailable
-from toolchain.base.files import remove_tree
+from toolchain.base.files import read_text, remove_tree, write_atomic
 from toolchain.base.home import store_root
 
 Listing = dict[str, tuple[int, int]]
@@ -34,8 +34,10 @@ _MARKS_OF_OUTPUT = {
     "CACHEDIR.TAG",
     "CMakeCache.txt",
     "meson-info",
-    ".sanenv-results",
 }
+# A folder that was given to --out may also hold sources. The marker names what a run wrote, unless it is an old one.
+_RESULTS_MARKER = ".sanenv-results"
+_FIRST_RESULTS = "findings.json session.json journal.jsonl durations.json probe.marshal plan.json board logs"
 _SETUPTOOLS_OUTPUT = re.compile(r"(^|/)build/(lib|lib\..*|temp\..*|bdist\..*|scripts-.*)$|(^|/)_skbuild$")
 _COMPILED = re.compile(r"\.(so(\.\d+)*|o|a|lo|pyc|pyd|gch|pch)$")
 _BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", "meson.build", "Cargo.toml")
@@ -71,9 +73,13 @@ def _walk(root: Path, folder: str, store: str) -> Iterator[tuple[str, tuple[int,
         return
     if folder and (path.rstrip("/") == store or any(entry.name in _MARKS_OF_OUTPUT for entry in entries)):
         return
+    skipped = _SKIPPED_NAMES
+    if any(entry.name == _RESULTS_MARKER for entry in entries):
+        results = read_text(Path(path, _RESULTS_MARKER)).split() or _FIRST_RESULTS.split()
+        skipped = {*skipped, _RESULTS_MARKER, ".gitignore", *results}
     for entry in entries:
         name = folder + entry.name
-        if entry.name in _SKIPPED_NAMES:
+        if entry.name in skipped:
             continue
         if entry.is_dir(follow_symlinks=False):
             if not _SETUPTOOLS_OUTPUT.search(name):
@@ -103,10 +109,20 @@ def changes(before: Listing, after: Listing) -> list[str]:
     return [name for name in before.keys() | after.keys() if before.get(name) != after.get(name)]
 
 
-def affects_build(name: str, installed: Collection[str]) -> bool:
-    if not (_TEST_CODE.search(name) or _NEVER_BUILT.search(name)):
-        return True
-    return any(name == file or name.endswith(f"/{file}") for file in installed)
+def may_be_built(name: str) -> bool:
+    return not (_TEST_CODE.search(name) or _NEVER_BUILT.search(name))
+
+
+def is_installed(name: str, installed: Collection[str]) -> bool:
+    parts = name.split("/")
+    return any("/".join(parts[start:]) in installed for start in range(len(parts)))
+
+
+def read_unnoticed(path: Path) -> bytes:
+    """A file of the copy, which does not thereby count as read by the build."""
+    with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOATIME), "rb") as stream:
+        return stream.read()
+    return b""
 
 
 def copy_changes(root: Path, copy: Path, names: Collection[str], *, first: bool) -> None:
@@ -120,9 +136,24 @@ def copy_changes(root: Path, copy: Path, names: Collection[str], *, first: bool)
             with suppress(PermissionError):
                 (shutil.copy2 if first else shutil.copy)(source, target)
                 target.chmod(target.stat().st_mode | 0o200)
+                if target.name in {"pyproject.toml", "uv.toml"}:
+                    _allow_any_uv(target)
         elif source.is_symlink():
             target.parent.mkdir(parents=True, exist_ok=True)
             target.symlink_to(os.path.relpath(source.resolve(), source.parent.resolve()))
+
+
+def _allow_any_uv(path: Path) -> None:
+    """`required-version` is about the uv that the project's developers use, and would stop sanenv's own."""
+    if b"required-version" not in path.read_bytes():
+        return
+    import tomlkit
+
+    with suppress(ValueError, AttributeError):  # a broken file is reported by whatever needs it
+        document = tomlkit.parse(read_text(path))
+        table = document if path.name == "uv.toml" else document.get("tool", {}).get("uv", {})
+        if table.pop("required-version", None):
+            write_atomic(path, document.as_string())
 
 
 def forget_compiled(package: Path, sources: Collection[Path]) -> None:
@@ -149,4 +180,5 @@ def lend_history(root: Path, copy: Path) -> None:
     with suppress(Unavailable):
         git.git_output(copy, "clone", "-q", "--bare", "--shared", "--", root, ".git")
         git.git_output(copy, "config", "core.bare", "false")
+        git.git_output(copy, "config", "core.trustctime", "false")  # or `git status` would read every file
         git.git_output(copy, "reset", "-q")

@@ -19,6 +19,7 @@ _PASSED = re.compile(
     r"|UV_(\w*INDEX\w*|FIND_LINKS|NATIVE_TLS|SYSTEM_CERTS|HTTP_\w+|OFFLINE|EXCLUDE_NEWER|KEYRING\w+|INSECURE_HOST)"
     r"|PIP_(\w*INDEX\w*|CERT|FIND_LINKS|CONFIG_FILE)|CARGO_HOME|RUSTUP_\w+|PKG_CONFIG_PATH|SETUPTOOLS_SCM_\w+"
 )
+_SHAPES_THE_BUILD = re.compile(r"PKG_CONFIG_PATH|SETUPTOOLS_SCM_\w+|RUSTUP_TOOLCHAIN|CI")
 _WRONG_FOR_TESTS = re.compile(
     r"PYTHON(HOME|MALLOC|DONTWRITEBYTECODE|NOUSERSITE)|(C|CXX|CPP|LD)FLAGS|LDSHARED|CONDA_PREFIX|[A-Z]+SAN_OPTIONS"
     r"|PYTEST_XDIST_(WORKER\w*|TESTRUNUID)"  # sanenv may itself be started by a test
@@ -80,7 +81,7 @@ def clean_variables(
     if kind == "plain":
         return variables
     variables |= rust_variables(workspace.folder / "compilers")
-    return variables | project_variables(workspace, variables)
+    return _own_libpython_first(workspace, variables | project_variables(workspace, variables))
 
 
 def test_variables(workspace: Workspace) -> dict[str, str]:
@@ -91,13 +92,27 @@ def test_variables(workspace: Workspace) -> dict[str, str]:
     ):  # left from a hand-made set-up; two cannot share
         del variables["LD_PRELOAD"]
     variables |= compiler_variables(workspace, str(workspace.venv / "bin"), variables.get("PATH", os.defpath))
-    return variables | project_variables(workspace, variables)
+    return _own_libpython_first(workspace, variables | project_variables(workspace, variables))
+
+
+def _own_libpython_first(workspace: Workspace, variables: dict[str, str]) -> dict[str, str]:
+    """LD_LIBRARY_PATH beats the interpreter's RUNPATH, and may lead to another libpython of the same name."""
+    interpreter, path = workspace.interpreter, variables.get("LD_LIBRARY_PATH")
+    if not (path and interpreter.recipe.python.shared):
+        return variables
+    return variables | {"LD_LIBRARY_PATH": f"{plain_alias(interpreter.prefix) / 'lib'}{os.pathsep}{path}"}
+
+
+def build_settings_from_environment() -> dict[str, str]:
+    """Those of the user's variables that a build sees and that can change what it makes."""
+    return {name: value for name, value in os.environ.items() if _SHAPES_THE_BUILD.fullmatch(name)}
 
 
 def project_variables(workspace: Workspace, variables: Mapping[str, str]) -> dict[str, str]:
     """The `environment` setting, with $NAME filled in, and the paths that scripts need."""
     values = workspace.settings.values
     own = {"SANENV_PROJECT": str(workspace.settings.project), "SANENV_SOURCE": str(workspace.project_copy)}
+    own["SANENV_PACKAGE"] = str(workspace.package_copy)
     own["SANENV_BUILD_DIR"] = str(workspace.folder / "work" / "build")
     own |= {
         spec.variable: str(workspace.repository(name))
@@ -114,6 +129,6 @@ def project_variables(workspace: Workspace, variables: Mapping[str, str]) -> dic
 
 def shell_command(script: str) -> list[str]:
     """cibuildwheel's placeholders become variables, so that no path is ever read as shell code."""
-    for placeholder in ("{project}", "{package}"):
-        script = script.replace(f'"{placeholder}"', placeholder).replace(placeholder, '"$SANENV_SOURCE"')
+    for placeholder, name in (("{project}", "SANENV_SOURCE"), ("{package}", "SANENV_PACKAGE")):
+        script = script.replace(f'"{placeholder}"', placeholder).replace(placeholder, f'"${name}"')
     return ["bash", "-e", "-o", "pipefail", "-c", script]

@@ -58,6 +58,8 @@ last=("${cflags[@]}" "${check_cflags[@]}")
 
 record=$SANENV_BUILD_RECORD
 [[ -d $record ]] || record=''
+headers=''
+[[ $record && -f $record/headers ]] && headers=$(<"$record/headers") && export CCACHE_EXTRAFILES=$record/headers
 lacks=''
 for pattern in "${light_files[@]}"; do
     if [[ $step == compile && ($PWD/${sources[0]} == */$pattern || /${sources[0]} == */$pattern) ]]; then
@@ -121,13 +123,14 @@ fi
 kept=''
 if [[ $record && $reusable && $output && $output != /dev/* && $output != - && ${#sources[@]} == 1 ]] &&
     [[ $depfile || " ${words[*]} " != *" -MD "* ]]; then
-    key=$(printf '%s\0' "$PWD" "$CPATH" "$C_INCLUDE_PATH" "$CPLUS_INCLUDE_PATH" "$SANENV_HEADERS" "${real[@]}" \
+    key=$(printf '%s\0' "$PWD" "$CPATH" "$C_INCLUDE_PATH" "$CPLUS_INCLUDE_PATH" "$headers" "${real[@]}" \
         "${words[@]}" "${last[@]}" "${assertions[@]}" "${fill_locals[@]}" | sha1sum)
     kept=$record/objects/${key%% *}
     coverage_notes=${output%.*}.gcno
     if [[ -f $kept.read ]] && sha1sum --check --status "$kept.read" 2>/dev/null && cp -- "$kept.o" "$output" &&
         { [[ -z $depfile ]] || cp -- "$kept.d" "$depfile"; } &&
         { [[ ! -f $kept.gcno ]] || cp -- "$kept.gcno" "$coverage_notes"; }; then
+        touch -- "$kept.read"
         note reused "$(<"$kept.lacks")"
         note read "$kept.read"
         exit 0
