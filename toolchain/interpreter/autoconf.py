@@ -19,6 +19,7 @@ _SYSTEM_STATE = (
     "/usr/local/include",
     "/usr/local/lib",
 )
+_USES_FUNCTIONS = Path(__file__).with_name("native") / "libc_functions.c"
 _CANNOT_CHANGE_ANSWERS = re.compile(r"-O|-g|-W(?!l,-(L|rpath))|-f(no-)?(omit|optimize|inline)")
 
 
@@ -55,18 +56,17 @@ def _functions_in_libc(compiler: Compiler, source: Path) -> list[str]:
     script = (source / "configure").read_text(errors="replace").replace("\\\n", " ")
     listed = re.findall(r'ac_fn_c_check_func "\$LINENO" "(\w+)"', script)
     looped = " ".join(re.findall(r"^\s*for ac_func in ([\w ]+)$", script, re.MULTILINE)).split()
-    names = sorted({*listed, *looped})
-    probe = source.parent / "functions.c"
+    # glibc defines __stub_NAME for a function that links, and only ever fails.
+    macros = compiler.run("-E", "-dM", "-include", "limits.h", "-xc", os.devnull).stdout
+    names = sorted({*listed, *looped} - set(re.findall(r"__stub_(?:__)?(\w+)", macros)))
+    folder = source.parent
     for _ in range(2):
-        uses = (
-            f"#if defined __stub_{name} || defined __stub___{name}\n#define {name} absent_{name}\n#endif\n"
-            f"char {name}(void); void *use_{name}(void) {{ return {name}; }}\n"
-            for name in names
+        (folder / "functions.h").write_text("".join(f"USE({name})\n" for name in names))
+        linked = compiler.run(
+            "-w", "-fno-builtin", f"-I{folder}", _USES_FUNCTIONS, "-o", folder / "functions"
         )
-        probe.write_text(f"#include <limits.h>\n{''.join(uses)}int main(void) {{ return 0; }}\n")
-        linked = compiler.run("-w", "-fno-builtin", probe, "-o", probe.with_suffix(""))
         if linked.returncode == 0:
             return names
-        absent = set(re.findall(r"undefined reference to [`'](?:absent_)?(\w+)", linked.stderr))
+        absent = set(re.findall(r"undefined reference to [`'](\w+)", linked.stderr))
         names = [name for name in names if name not in absent]
     return []

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from toolchain.base.console import Update
@@ -18,14 +19,14 @@ from toolchain.interpreter.compilers import Compiler, find_launcher
 from toolchain.interpreter.pyenv import export_python_build
 from toolchain.interpreter.sources import unpack_source
 from toolchain.recipe.model import Recipe
+from toolchain.recipe.options import variable_of
 from toolchain.recipe.settings import SettingsFile
 
-HOOKS = Path(__file__).with_name("hooks.c")
-# The build runs its own half-made interpreter, which must be quick and must not fail on leaks.
-_QUIET_RUNTIME = {
-    "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=1:detect_stack_use_after_return=0",
-    "TSAN_OPTIONS": "report_bugs=0",
-}
+HOOKS = Path(__file__).with_name("native") / "hooks.c"
+_SHELL = Path(__file__).with_name("shell")
+_FREE_LIST_SWITCH = (3, 11)  # the first with --without-freelists; before it, each list has a macro
+_NO_FREE_LISTS = [f"-DPy{name}_MAXFREELIST=0" for name in ("Float", "List", "Dict", "Frame")]
+_NO_FREE_LISTS += ["-DPyTuple_MAXSAVESIZE=1", "-DPyTuple_MAXFREELIST=1"]
 _TYPICAL_CHECKS, _TYPICAL_OBJECTS = 780, 320
 
 
@@ -35,7 +36,7 @@ def configure_options(recipe: Recipe) -> list[str]:
         f"--with-{recipe.runtime}-sanitizer",
         "--enable-shared" if python.shared else "--disable-shared",
     ]
-    if not recipe.has_free_lists:
+    if not recipe.has_free_lists and python.series >= _FREE_LIST_SWITCH:
         options.append("--without-freelists")
     if python.free_threaded:
         options.append("--disable-gil")
@@ -45,11 +46,10 @@ def configure_options(recipe: Recipe) -> list[str]:
 
 
 def compile_flags(recipe: Recipe, compiler: Compiler) -> list[str]:
-    if recipe.runtime != "address":
-        return list(recipe.build.cflags)
-    # Red zones around the interpreter's own locals cost time, and give false errors when greenlet copies a stack.
-    plain_locals = ["--param=asan-stack=0"] if compiler.family == "gcc" else ["-mllvm", "-asan-stack=0"]
-    return [*plain_locals, "-fno-sanitize-address-use-after-scope", *recipe.build.cflags]
+    flags = [*recipe.needs.interpreter_flags.get(compiler.family, ()), *recipe.build.cflags]
+    if not recipe.has_free_lists and recipe.python.series < _FREE_LIST_SWITCH:
+        flags += _NO_FREE_LISTS
+    return flags
 
 
 def build_cpython(
@@ -61,13 +61,13 @@ def build_cpython(
     update("sources", None)
     plugin = export_python_build(recipe.pyenv, settings, work / "pyenv")
     unpack_source(recipe, settings, plugin, source, log)
-    _write_compilers(recipe, compiler, work)
+    _write_stand_ins(recipe, compiler, work)
     answers = autoconf.saved_answers(recipe, compiler, source)
     autoconf.seed_answers(answers, compiler, source)
     cc, cxx = compiler.names
     env = {
         **host.scrubbed_environment(),
-        **_QUIET_RUNTIME,
+        variable_of(recipe.needs.tool): recipe.needs.options_while_building,
         **ccache_environment(work, settings.ccache_size),
         "CCACHE_BASEDIR": str(work),
         "PATH": f"{work / 'bin'}:{host.clean_path()}",
@@ -80,14 +80,14 @@ def build_cpython(
         "PYTHON_BUILD_SKIP_HOMEBREW": "1",
         # python-build reads this to learn that it need not add --enable-shared and an absolute run path.
         "CONFIGURE_OPTS": "--disable-shared",
+        "SANENV_PACKAGE": source.name,
         "PYTHON_CONFIGURE": str(work / "bin" / "configure"),
     }
     definition = _write_definition(recipe, plugin, work)
     command: list[str | Path] = ["bash", plugin / "bin" / "python-build", "--keep", definition, prefix]
     try:
-        run_logged(
-            command, log, f"CPython {version} did not build", env=env, cwd=work, on_line=_progress(update)
-        )
+        failure, limit = f"CPython {version} did not build", settings.build_timeout
+        run_logged(command, log, failure, env=env, cwd=work, on_line=_progress(update), silence_limit=limit)
     except BaseException:
         answers.unlink(missing_ok=True)  # in case they were the cause
         raise
@@ -100,66 +100,39 @@ def _write_definition(recipe: Recipe, plugin: Path, work: Path) -> Path:
     python = recipe.python
     released = not (python.git or python.checkout or python.tarball)
     definition = (plugin / "share" / "python-build" if released else work) / python.version
-    # Bytecode is written on first use; compiling all of it three times would add a fifth to the build.
-    no_bytecode = "sed -i '/LIBDEST)\\/compileall.py/s/$(PYTHON_FOR_BUILD)/true/' Makefile"
-    write_atomic(
-        work / "bin" / "configure",
-        "#!/bin/sh\n"
-        f'SANENV_CONFIGURING=1 ./configure "$@" --config-cache {shlex.join(configure_options(recipe))} || exit\n'
-        f"{no_bytecode}\n",
-        executable=True,
-    )
-    definition.write_text(
-        "exec 4>&1\n"  # python-build's log
-        "fetch_unpacked() { :; }\n"
-        "package_option python make LINKCC=link-python\n"
-        "package_option python make_install LINKCC=link-python\n"
-        f"install_package_using unpacked 0 Python-{python.version} standard symlink_version_suffix copy_python_gdb\n"
-    )
+    shutil.copyfile(_SHELL / "definition.sh", definition)
     return definition
 
 
-def _write_compilers(recipe: Recipe, compiler: Compiler, work: Path) -> None:
-    """Stand-ins on PATH, so that neither these flags nor this machine's paths end up in sysconfig."""
+def _write_stand_ins(recipe: Recipe, compiler: Compiler, work: Path) -> None:
+    """The scripts that go first on the build's PATH, and the variables that they read."""
     hooks = work / "hooks.o"
     compiler.compile(HOOKS.name, "-O1", "-fPIC", "-c", HOOKS, "-o", hooks)
-    launcher = shlex.join(find_launcher(recipe.compiler))
-    cflags = shlex.join([*compile_flags(recipe, compiler), f"-fdebug-prefix-map={work / 'build'}=/usr/src"])
-    ldflags = shlex.join(recipe.build.ldflags)
-    exempt = "|".join(f"*' '{_shell_pattern(pattern)}' '*" for pattern in recipe.build.uninstrumented) or "''"
-    for name, program in zip(compiler.names, (compiler.cc, compiler.cxx), strict=True):
-        real = shlex.join([program, *compiler.driver_flags])
-        write_atomic(
-            work / "bin" / name,
-            f"""#!/bin/sh
-if [ -n "$SANENV_CONFIGURING" ]; then
-    case " $* " in *' conftest'*) ;; *) exec {real} "$@" ;; esac
-    case " $* " in *' -c '*|*' -E '*) link= ;; *) link=1 ;; esac
-    exec {real} "$@" {shlex.join(recipe.build.cflags)} -O0 -g0 -fno-sanitize=all ${{link:+{ldflags}}}
-fi
-export TMPDIR={shlex.quote(tempfile.gettempdir())} # a launcher's server outlives this build's folder
-plain=
-for word; do case " ${{word#./}} " in {exempt}) plain=-fno-sanitize=all ;; esac; done
-case " $* " in
-    *' -c '*) exec {launcher} {real} "$@" {cflags} $plain {"-MD" if launcher else ""} ;;
-    *' -shared '*) exec {real} "$@" {ldflags} ;;
-esac
-exec {real} "$@"
-""",
-            executable=True,
-        )
-    # The C++ driver brings in the parts of the runtime that C++ extensions need.
-    linker = shlex.join([compiler.cxx, *compiler.driver_flags, str(hooks)])
-    run_path = "'-Wl,-rpath,$ORIGIN/../lib'" if recipe.python.shared else ""
-    write_atomic(
-        work / "bin" / "link-python",
-        f'#!/bin/sh\nexec {linker} "$@" {ldflags} {run_path} -Wl,--no-as-needed -lstdc++\n',
-        executable=True,
-    )
-
-
-def _shell_pattern(pattern: str) -> str:
-    return "*".join(shlex.quote(piece) for piece in pattern.split("*"))
+    variables: dict[str, Sequence[str]] = {
+        "cc": [compiler.cc, *compiler.driver_flags],
+        "cxx": [compiler.cxx, *compiler.driver_flags],
+        "launcher": find_launcher(recipe.compiler),
+        "configure": configure_options(recipe),
+        "configure_cflags": recipe.build.cflags,
+        "cflags": [*compile_flags(recipe, compiler), f"-fdebug-prefix-map={work / 'build'}=/usr/src"],
+        "ldflags": recipe.build.ldflags,
+        # Only * is special in these.
+        "uninstrumented": [
+            re.sub(r"[^\w*/.]", r"\\\g<0>", pattern) for pattern in recipe.build.uninstrumented
+        ],
+        "hooks": [str(hooks)],
+        "shared": ["yes"] if recipe.python.shared else [],
+        "lasting_tmpdir": [tempfile.gettempdir()],
+    }
+    assignments = (f"{name}=({shlex.join(words)})\n" for name, words in variables.items())
+    write_atomic(work / "bin" / "variables", "".join(assignments))
+    scripts = {
+        "configure": "configure",
+        "link-python": "link-python",
+        **dict.fromkeys(compiler.names, "compiler"),
+    }
+    for name, script in scripts.items():
+        write_atomic(work / "bin" / name, (_SHELL / f"{script}.sh").read_bytes(), executable=True)
 
 
 def _progress(update: Update) -> Callable[[str], None]:

@@ -24,13 +24,6 @@ from toolchain.interpreter.sources import fetch_tarball
 from toolchain.recipe.settings import Settings
 
 _NEEDED_BYTES = 1 << 30
-_FAULTY_PROGRAM = """#include <stdlib.h>
-char *volatile block;
-int main(int count, char **words) {
-    for (int i = 0; i < 8; i++) block = malloc(8);
-    return count > 1 ? block[8] : 0;
-}
-"""
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -55,7 +48,7 @@ def examine(settings: Settings) -> Iterator[Check]:
     host.fix_address_layout()
     if ready:
         yield _check("interpreter", lambda: _stored_interpreter(plan))
-    elif recipe.runtime == "address":
+    elif "leak" in recipe.needs.planted_faults:
         yield _check("detection", lambda: _detection(plan))
     if not ready and not plan.stock_python and stored.passed:
         yield _check("sources", lambda: _sources(plan, settings))
@@ -103,8 +96,7 @@ def _stored_interpreter(plan: Plan) -> str:
 
 def _detection(plan: Plan) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        source, program = Path(folder, "faulty.c"), Path(folder, "faulty")
-        source.write_text(_FAULTY_PROGRAM)
+        source, program = Path(__file__).with_name("native") / "faulty.c", Path(folder, "faulty")
         plan.compiler.compile("a test program", "-g", "-fsanitize=address", source, "-o", program)
         env = host.scrubbed_environment()
         if plan.compiler.symbolizer:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from toolchain.interpreter import host
 from toolchain.interpreter.compilers import Compiler, compiler_packages
 from toolchain.recipe.model import Recipe
 
+_NATIVE = Path(__file__).with_name("native")
 _PROGRAMS = {
     "bash": ("bash", "bash"),
     "git": ("git", "git"),
@@ -40,22 +40,20 @@ class Missing(msgspec.Struct, frozen=True):
 
 def missing_for_build(recipe: Recipe, compiler: Compiler) -> list[Missing]:
     missing = [Missing(name, packages) for name, packages in _PROGRAMS.items() if not host.which(name)]
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "headers.c")
-        source.write_text(
-            "".join(f'#if !__has_include(<{name}>)\nlacks "{name}"\n#endif\n' for name in _HEADERS)
-        )
-        output = compiler.run("-E", "-P", *recipe.build.cflags, source).stdout
-    missing += [Missing(name, _HEADERS[name]) for name in re.findall(r'lacks "(.+)"', output)]
+    missing += [Missing(name, _HEADERS[name]) for name in _HEADERS if lacks_header(name, recipe, compiler)]
     return missing + missing_for_sanitizers(recipe, compiler)
+
+
+def lacks_header(name: str, recipe: Recipe, compiler: Compiler) -> bool:
+    question = _NATIVE / "has_header.c"
+    return "lacking" in compiler.run("-E", "-P", *recipe.build.cflags, f"-DHEADER=<{name}>", question).stdout
 
 
 def missing_for_sanitizers(recipe: Recipe, compiler: Compiler) -> list[Missing]:
     packages = compiler_packages(compiler.family, str(compiler.major))
     missing = []
     with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "main.cpp")
-        source.write_text("int main() { delete new int; }\n")
+        source = _NATIVE / "links.cpp"
         sanitize = ",".join(name for name in recipe.sanitizers if name != "leak")
         if compiler.run(f"-fsanitize={sanitize}", source, "-o", Path(folder, "main"), cxx=True).returncode:
             missing.append(Missing(f"the sanitizer runtimes of {compiler}", packages))

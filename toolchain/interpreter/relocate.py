@@ -14,10 +14,7 @@ from pathlib import Path
 from toolchain.base.files import remove_tree, write_atomic
 
 # Both a shell command and a Python string. A #! line can hold neither spaces nor a long path.
-_LAUNCHER = """#!/bin/sh
-'''exec' "$(dirname -- "$(readlink -f -- "$0")")/{python}" "$0" "$@"
-' '''
-"""
+_LAUNCHER = Path(__file__).with_name("shell") / "launcher.txt"
 
 
 def relocate(tree: Path, old: str, new: str) -> None:
@@ -36,7 +33,7 @@ def relocate(tree: Path, old: str, new: str) -> None:
     for path, text in _texts(tree, "bin/*", "lib/python3*/config-*/*.py"):
         if shebang := re.match(rf"#!{re.escape(old)}/(bin/\S+)\n", text):
             python = os.path.relpath(tree / shebang[1], path.parent)
-            write_atomic(path, _LAUNCHER.format(python=python) + text[shebang.end() :])
+            write_atomic(path, _LAUNCHER.read_text().format(python=python) + text[shebang.end() :])
     for stale in tree.glob("lib/python3*/__pycache__/_sysconfigdata_*"):
         remove_tree(stale)
 

@@ -18,8 +18,9 @@ from toolchain.interpreter import host
 from toolchain.interpreter.compilers import Compiler
 from toolchain.recipe.options import variable_of
 from toolchain.recipe.profiles import Option
+from toolchain.recipe.sanitizers import TOOLS
 
-_SANITIZER_OF = {"asan": "address", "lsan": "leak", "ubsan": "undefined", "tsan": "thread"}
+_SANITIZER_OF = {tool: name for name, tool in TOOLS.items()}
 _BOOLEANS = ("0", "1", "no", "yes", "false", "true")
 _DEEPEST_STACK = 255
 
@@ -34,9 +35,7 @@ def supported_options(compiler: Compiler, tool: str) -> dict[str, Supported]:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(saved.read_bytes(), type=dict[str, Supported])
     with tempfile.TemporaryDirectory() as folder:
-        source, program = Path(folder, "help.c"), Path(folder, "help")
-        # gcc's UBSan reads its options only once it has something to report.
-        source.write_text("int main(int count, char **words) { return 0 * (1 << (count + 40)); }\n")
+        source, program = Path(__file__).with_name("native") / "options.c", Path(folder, "help")
         compiler.compile(
             "a program that lists the runtime's options",
             f"-fsanitize={_SANITIZER_OF[tool]}",

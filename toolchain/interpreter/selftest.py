@@ -12,7 +12,7 @@ from toolchain.base.process import capture
 from toolchain.interpreter import host
 from toolchain.interpreter.model import Interpreter
 
-_SOURCE = Path(__file__).with_name("selftest.c")
+_SOURCE = Path(__file__).with_name("native") / "selftest.c"
 _MODULES = "ssl, zlib, ctypes, sqlite3"
 _CAUSES = {
     "ptrace": "LeakSanitizer cannot work under a debugger, strace or a sandbox that forbids ptrace; "
@@ -43,10 +43,7 @@ def self_test(interpreter: Interpreter) -> None:
         expect(
             f"the interpreter cannot import {_MODULES}", f"import {_MODULES}; print('imported')", "^imported"
         )
-        faults = {"race": "data race"}
-        if runtime == "address":
-            faults = {"overflow": "heap-buffer-overflow", "leak": "Direct leak of"}
-        for fault, report in faults.items():
+        for fault, report in interpreter.recipe.needs.planted_faults.items():
             check = "; selftest.check_leaks()" if fault == "leak" else ""
             expect(
                 f"a planted {fault} was not reported with its function and line",

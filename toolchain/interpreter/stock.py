@@ -52,7 +52,7 @@ def prepare_stock(plan: Plan, folder: Path) -> None:
         link.parent.mkdir(parents=True)
         link.symlink_to(target)
     plan.compiler.compile(HOOKS.name, "-O1", "-fPIC", "-shared", HOOKS, "-o", folder / "hooks.so")
-    (folder / "preload").write_text("\n".join(_runtime_libraries(plan.compiler, plan.recipe.runtime)))
+    (folder / "preload").write_text("\n".join(_runtime_libraries(plan.compiler, plan.recipe.needs.tool)))
 
 
 def preloaded_libraries(folder: Path) -> tuple[str, ...]:
@@ -60,13 +60,12 @@ def preloaded_libraries(folder: Path) -> tuple[str, ...]:
     return str(plain_alias(folder) / "hooks.so"), *(folder / "preload").read_text().splitlines()
 
 
-def _runtime_libraries(compiler: Compiler, runtime: str) -> list[str]:
-    short = {"address": "asan", "thread": "tsan"}[runtime]
-    names = [f"lib{short}.so"]
+def _runtime_libraries(compiler: Compiler, tool: str) -> list[str]:
+    names = [f"lib{tool}.so"]
     if compiler.family == "clang":
-        names = [f"libclang_rt.{short}-{host.architecture()}.so", f"libclang_rt.{short}.so"]
+        names = [f"libclang_rt.{tool}-{host.architecture()}.so", f"libclang_rt.{tool}.so"]
     for name in names:
         path = Path(compiler.run(f"-print-file-name={name}").stdout.strip())
         if path.is_absolute():
             return [str(path.resolve()), "libstdc++.so.6"]
-    raise SetupError(f"{compiler} has no shared {short} runtime to preload", "Use the asan recipe instead.")
+    raise SetupError(f"{compiler} has no shared {tool} runtime to preload", "Use the asan recipe instead.")

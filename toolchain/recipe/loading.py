@@ -175,8 +175,7 @@ def _check(recipe: Recipe, source: str) -> None:
     for name in recipe.sanitizers:
         require(name in model.SANITIZERS, "sanitizers", f"unknown '{name}'", suggest(name, model.SANITIZERS))
     require(
-        len(sanitizers & {"address", "thread"}) == 1
-        and sanitizers & {"leak", "thread"} != {"leak", "thread"},
+        sanitizers - set(recipe.needs.companions) == {recipe.runtime},
         "sanitizers",
         "needs either address (with leak, if wanted) or thread",
         'Start from extend = "asan" or extend = "tsan".',
@@ -200,7 +199,7 @@ def _check(recipe: Recipe, source: str) -> None:
             is_hash, "python.sha256", f"'{digest}' is not a SHA-256", "Give the 64 digits from sha256sum."
         )
     require(
-        python.series >= (3, 13) or not (python.free_threaded or recipe.runtime == "thread"),
+        python.series >= max(recipe.needs.oldest_python, (3, 13) if python.free_threaded else (3, 10)),
         "python.version",
         "is too old for free threading and the thread sanitizer",
         "Use 3.13 or later.",

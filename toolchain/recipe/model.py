@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Literal
 
+from toolchain.recipe.sanitizers import RUNTIMES, TOOLS, Runtime
 from toolchain.recipe.tables import Table
 
 FORMAT = 1
-SANITIZERS = ("address", "leak", "undefined", "thread")
+SANITIZERS = tuple(TOOLS)
 FAMILIES = ("auto", "gcc", "clang")
 
 
@@ -75,10 +76,14 @@ class Recipe(RecipeFile, frozen=True):
 
     @property
     def has_free_lists(self) -> bool:
-        """Only 3.11 to 3.13 can be built without them."""
-        return self.python.stock or self.runtime != "address" or not (3, 11) <= self.python.series <= (3, 13)
+        """Whether the interpreter starts with them. Only 3.10 to 3.13 can be built without."""
+        return self.python.stock or not self.needs.watches_freed_memory or self.python.series > (3, 13)
+
+    @property
+    def needs(self) -> Runtime:
+        return next((RUNTIMES[name] for name in self.sanitizers if name in RUNTIMES), RUNTIMES["address"])
 
     @property
     def runtime(self) -> Literal["address", "thread"]:
         """The sanitizer that the interpreter itself is built with."""
-        return "thread" if "thread" in self.sanitizers else "address"
+        return self.needs.name

@@ -1,0 +1,4 @@
+/* Preprocessed with -DHEADER=<name>. */
+#if !__has_include(HEADER)
+lacking
+#endif
