@@ -19,19 +19,12 @@ def recipe(tmp_path):
 
 
 def test_shipped_recipes_are_pinned():
-    assert {
-        "asan",
-        "asan-gcc",
-        "asan-clang",
-        "asan-3.11",
-        "asan-3.12",
-        "asan-3.14",
-        "tsan",
-        "preload",
-    } <= set(shipped_recipes())
+    versions = {f"asan-3.{minor}" for minor in range(10, 16)}
+    assert {"asan", "asan-gcc", "asan-clang", "tsan", "tsan-3.14", "preload", *versions} == set(
+        shipped_recipes()
+    )
     for loaded in map(load_recipe, shipped_recipes()):
         assert loaded.python.sha256 and len(loaded.pyenv.commit) == 40
-        assert loaded.compiler.version or loaded.name in {"asan", "preload"}
 
 
 def test_flags_add_to_the_parents_unless_replaced(recipe):
@@ -100,7 +93,7 @@ def test_new_then_show(tmp_path):
         sanenv("recipe", "new", "ci/mine", "--extend", "asan-clang", cwd=tmp_path).stdout == "ci/mine.toml\n"
     )
     shown = json.loads(sanenv("recipe", "show", "ci/mine.toml", "--format", "json", cwd=tmp_path).stdout)
-    assert shown["compiler.version"] == {"value": "19", "origin": "asan-clang.toml"}
+    assert shown["compiler.version"] == {"value": ">=19", "origin": "asan-clang.toml"}
     assert sanenv("recipe", "new", "ci/mine", cwd=tmp_path).returncode == 2
 
 

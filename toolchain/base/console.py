@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import threading
@@ -17,6 +18,11 @@ Update = Callable[[str, float | None], None]
 
 def say(message: str, *, fresh_line: bool = False) -> None:
     print("\n" * fresh_line + inert(f"sanenv: {message}"), file=sys.stderr, flush=True)
+
+
+@functools.cache
+def say_once(message: str) -> None:
+    say(message)
 
 
 def warn(message: str) -> None:

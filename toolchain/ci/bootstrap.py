@@ -85,6 +85,7 @@ def _lasting_settings(settings: Settings) -> dict[str, str]:
     lasting = {
         "SANENV_HOME": str(store_root().parent) if os.environ.get("SANENV_HOME") else "",
         "SANENV_RECIPE": recipe.stem if recipe.parent == shipped("recipes") else str(recipe),
+        "SANENV_PYTHON": values.python,
         "SANENV_PROFILE": ",".join(values.profile),
         "SANENV_INSTRUMENT": shlex.join(values.instrument),
         "SANENV_LOCKED": "true" if values.locked else "",

@@ -13,7 +13,7 @@ from toolchain.base.errors import SetupError
 from toolchain.base.home import store_root
 from toolchain.base.process import capture, run_logged
 from toolchain.interpreter import host, preflight
-from toolchain.interpreter.compilers import compiler_packages, find_compiler
+from toolchain.interpreter.compilers import compiler_packages, find_compiler, packages_for
 from toolchain.recipe.settings import Settings
 
 # A compiler that sanenv fetches still links with the system's start files and libstdc++.
@@ -29,7 +29,8 @@ def install_missing(settings: Settings, wanted: Sequence[str]) -> None:
         find_compiler(pin)
     except SetupError:
         if not fetch or pin.family == "auto":
-            first.append(compiler_packages(pin.family, pin.version.partition(".")[0]))
+            installer.update()  # so that the versions on offer are known
+            first += filter(None, [packages_for(pin)])
         elif not host.which("g++"):
             first.append(_BESIDE_FETCHED)
     installer.install(first)
@@ -60,6 +61,11 @@ class _Installer:
         self.used = False
         self.log: Path = store_root() / "logs" / "system-packages.log"
 
+    def update(self) -> None:
+        if not self.used and shutil.which("apt-get") and (not os.getuid() or shutil.which("sudo")):
+            capture([*_apt(), "update"], timeout=600)  # one dead source fails this, yet the rest may do
+        self.used = True
+
     def install(self, packages: Iterable[tuple[str, str]]) -> None:
         dnf = host.uses_dnf()
         names = list(dict.fromkeys(name for package in packages for name in package[dnf].split()))
@@ -72,17 +78,21 @@ class _Installer:
             )
         if os.getuid() and not shutil.which("sudo"):
             raise SetupError(f"{failure}: not root, and there is no sudo", "Install them in the image.")
-        as_root = [*(["sudo", "-n"] if os.getuid() else []), "env", "DEBIAN_FRONTEND=noninteractive"]
-        apt = [*as_root, "apt-get", "-q", "-o", "DPkg::Lock::Timeout=120"]
         with step(f"installing {' '.join(names)}"):
-            if not dnf and not self.used:
-                capture([*apt, "update"], timeout=600)  # one dead source fails this, yet the rest may do
-            self.used = True
+            self.update()
             command = (
-                [*as_root, "dnf", "install", "-y"]
+                [*_as_root(), "dnf", "install", "-y"]
                 if dnf
-                else [*apt, "install", "-y", "--no-install-recommends"]
+                else [*_apt(), "install", "-y", "--no-install-recommends"]
             )
             run_logged(
                 [*command, *names], self.log, failure, remedy="Use a runner or image that offers them."
             )
+
+
+def _as_root() -> list[str]:
+    return [*(["sudo", "-n"] if os.getuid() else []), "env", "DEBIAN_FRONTEND=noninteractive"]
+
+
+def _apt() -> list[str]:
+    return [*_as_root(), "apt-get", "-q", "-o", "DPkg::Lock::Timeout=120"]

@@ -47,7 +47,7 @@ def init(project: Path, services: tuple[str, ...], force: bool, check: bool, **f
 
     \b
     Example:
-      sanenv ci init --install tools/sanenv-0.1.0-py3-none-any.whl --recipe asan --recipe tsan
+      sanenv ci init --install tools/sanenv-0.1.0-py3-none-any.whl --recipe asan --recipe tsan-3.14
     """
     from toolchain.ci.initialise import initialise
 

@@ -12,6 +12,7 @@ from toolchain.cli import options
 
 @click.command("doctor")
 @options.recipe
+@options.python
 @options.project
 def command(project: Path, **flags: Any) -> None:
     """Check that this machine can build and detect. Each failure comes with its remedy.

@@ -37,12 +37,16 @@ project = click.option("--project", type=FOLDER, default=".", help="The project'
 recipe = click.option(
     "--recipe", metavar="R", shell_complete=_complete_recipe, help="A recipe's name or file."
 )
+python = click.option(
+    "--python", metavar="X.Y", help="The CPython version, such as 3.14 or 3.14t; for preload, also a program."
+)
 profile = click.option("--profile", metavar="P", multiple=True, help="An option profile; repeat to combine.")
 fetch_compiler = click.option(
     "--fetch-compiler", is_flag=True, default=None, help="Fetch a missing compiler from conda-forge."
 )
 toolchain = _all(
     recipe,
+    python,
     fetch_compiler,
     click.option(
         "--locked", is_flag=True, default=None, help="Refuse anything that differs from the lock file."
@@ -75,7 +79,7 @@ def settings_from(folder: Path, flags: dict[str, Any]) -> Settings:
 def to_repeat(flags: dict[str, Any]) -> list[str]:
     """The given flags that a finding's "reproduce" command needs too."""
     words = []
-    for name in ("project", "recipe", "profile", "instrument", "threads", "timeout"):
+    for name in ("project", "recipe", "python", "profile", "instrument", "threads", "timeout"):
         given = flags.get(name)
         for value in given if isinstance(given, tuple) else [] if given is None else [given]:
             words += [f"--{name}", str(value)]

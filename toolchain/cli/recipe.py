@@ -39,9 +39,10 @@ def list_() -> None:
 @command.command("show")
 @click.argument("name", required=False)
 @options.recipe
+@options.python
 @options.project
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text")
-def show(name: str | None, recipe: str | None, project: Path, format_: str) -> None:
+def show(name: str | None, recipe: str | None, python: str | None, project: Path, format_: str) -> None:
     """Print a recipe's resolved values, and where each came from. The default is the project's.
 
     \b
@@ -51,7 +52,8 @@ def show(name: str | None, recipe: str | None, project: Path, format_: str) -> N
     from toolchain.output.tables import table
     from toolchain.recipe.describe import resolved_values
 
-    values = list(resolved_values(options.settings_from(project, {"recipe": name or recipe}).load_recipe()))
+    settings = options.settings_from(project, {"recipe": name or recipe, "python": python})
+    values = list(resolved_values(settings.load_recipe()))
     if format_ == "json":
         click.echo(
             json.dumps({key: {"value": value, "origin": origin} for key, value, origin in values}, indent=2)
@@ -83,6 +85,7 @@ def new(name: str, extend: str) -> None:
 @command.command("lock")
 @click.argument("name", required=False)
 @options.recipe
+@options.python
 @options.fetch_compiler
 @options.project
 def lock(name: str | None, recipe: str | None, project: Path, **flags: Any) -> None:
@@ -92,8 +95,9 @@ def lock(name: str | None, recipe: str | None, project: Path, **flags: Any) -> N
     Example:
       sanenv recipe lock && sanenv test --locked
     """
+    from msgspec.structs import replace
+
     from toolchain.jobs.testing import lock_project
 
-    click.echo(
-        lock_project(options.settings_from(project, {**flags, "recipe": name or recipe, "locked": False}))
-    )
+    settings = options.settings_from(project, {**flags, "recipe": name or recipe, "locked": False})
+    click.echo(lock_project(replace(settings, reads_lock=False)))

@@ -1,4 +1,4 @@
-"""sanenv.lock, format 1: the exact compiler, sources and dependency versions of each locked recipe."""
+"""Writes the exact compiler, sources and dependency versions into sanenv.lock, and refuses any others."""
 
 from __future__ import annotations
 
@@ -9,34 +9,16 @@ from typing import Any
 import msgspec
 
 from toolchain.base.errors import ConfigError
-from toolchain.base.files import read_toml, write_atomic
+from toolchain.base.files import write_atomic
 from toolchain.environment.model import Built, Environment
 from toolchain.interpreter.model import Plan
-from toolchain.recipe.tables import Table, convert
+from toolchain.recipe.lock import NAME as NAME
+from toolchain.recipe.lock import RELOCK, LockFile, own_fingerprint, read_lock
+from toolchain.recipe.lock import Locked as Locked
+from toolchain.recipe.versions import wanted_version
 
-NAME = "sanenv.lock"
-FORMAT = 1
 # The machine and sanenv itself decide these, not the recipe.
 _NOT_LOCKED = {"revision", "hooks", "architecture", "libc", "stock"}
-_RELOCK = "If the change is meant, run `sanenv recipe lock` again."
-
-
-class Locked(Table, frozen=True):
-    interpreter: dict[str, Any] = {}
-    packages: dict[str, str] = {}
-    build_packages: dict[str, str] = {}
-
-
-class LockFile(Table, frozen=True):
-    format: int = FORMAT
-    recipes: dict[str, Locked] = {}
-
-
-def _read(path: Path) -> LockFile:
-    lock = convert(read_toml(path), LockFile, str(path)) if path.exists() else LockFile()
-    if lock.format != FORMAT:
-        raise ConfigError(f"{path}: format {lock.format} is not known", "Upgrade sanenv.")
-    return lock
 
 
 def _pins_of(plan: Plan) -> dict[str, Any]:
@@ -48,8 +30,18 @@ def write_lock(environment: Environment) -> Path:
 
     path, built, plan = environment.settings.project / NAME, environment.built, environment.interpreter.plan
     packages = {name: version for name, version in built.packages.items() if name not in built.own_packages}
-    entry = Locked(interpreter=_pins_of(plan), packages=packages, build_packages=built.build_packages)
-    lock = LockFile(recipes={**_read(path).recipes, plan.recipe.name: entry})
+    entry = Locked(
+        interpreter=_pins_of(plan),
+        packages=packages,
+        build_packages=built.build_packages,
+        own_recipe=own_fingerprint(plan.recipe),
+    )
+    before, name = read_lock(path.parent), plan.recipe.name
+    replaced = {known: old for known, old in before.entries_of(name).items() if old.label == entry.label}
+    if wanted_version(environment.settings.values.python) and name not in replaced:
+        name = f"{name}@{entry.label}"
+    kept = {known: old for known, old in before.recipes.items() if known not in replaced}
+    lock = LockFile(recipes=dict(sorted({**kept, name: entry}.items())))
     write_atomic(path, "# Written by `sanenv recipe lock`.\n" + tomlkit.dumps(msgspec.to_builtins(lock)))
     return path
 
@@ -57,7 +49,7 @@ def write_lock(environment: Environment) -> Path:
 def locked_for(plan: Plan, project: Path) -> Locked:
     """The lock of this recipe, which the plan must match."""
     path = project / NAME
-    locked = _read(path).recipes.get(plan.recipe.name)
+    locked = read_lock(project).entry_for(plan.recipe.name, Locked(interpreter=plan.inputs).label)
     if locked is None:
         raise ConfigError(
             f"{path} has no lock for the recipe {plan.recipe.name}", "Run `sanenv recipe lock`."
@@ -79,4 +71,4 @@ def _refuse_drift(path: Path, locked: Mapping[str, Any], found: Mapping[str, Any
         if locked.get(name) != value
     ]
     if drift:
-        raise ConfigError(f"{path}: {'; '.join(drift)}", _RELOCK)
+        raise ConfigError(f"{path}: {'; '.join(drift)}", RELOCK)

@@ -16,40 +16,17 @@ from toolchain.base.process import run_logged
 from toolchain.interpreter import autoconf, host
 from toolchain.interpreter.ccache import ccache_environment
 from toolchain.interpreter.compilers import Compiler, find_launcher
+from toolchain.interpreter.openssl import adapt_ssl_module
 from toolchain.interpreter.pyenv import export_python_build
 from toolchain.interpreter.sources import unpack_source
+from toolchain.recipe.build_flags import compile_flags, configure_options
 from toolchain.recipe.model import Recipe
 from toolchain.recipe.options import variable_of
 from toolchain.recipe.settings import SettingsFile
 
 HOOKS = Path(__file__).with_name("native") / "hooks.c"
 _SHELL = Path(__file__).with_name("shell")
-_FREE_LIST_SWITCH = (3, 11)  # the first with --without-freelists; before it, each list has a macro
-_NO_FREE_LISTS = [f"-DPy{name}_MAXFREELIST=0" for name in ("Float", "List", "Dict", "Frame")]
-_NO_FREE_LISTS += ["-DPyTuple_MAXSAVESIZE=1", "-DPyTuple_MAXFREELIST=1"]
 _TYPICAL_CHECKS, _TYPICAL_OBJECTS = 780, 320
-
-
-def configure_options(recipe: Recipe) -> list[str]:
-    python = recipe.python
-    options = [
-        f"--with-{recipe.runtime}-sanitizer",
-        "--enable-shared" if python.shared else "--disable-shared",
-    ]
-    if not recipe.has_free_lists and python.series >= _FREE_LIST_SWITCH:
-        options.append("--without-freelists")
-    if python.free_threaded:
-        options.append("--disable-gil")
-    if python.debug:
-        options.append("--with-pydebug")
-    return [*options, *recipe.build.configure]
-
-
-def compile_flags(recipe: Recipe, compiler: Compiler) -> list[str]:
-    flags = [*recipe.needs.interpreter_flags.get(compiler.family, ()), *recipe.build.cflags]
-    if not recipe.has_free_lists and recipe.python.series < _FREE_LIST_SWITCH:
-        flags += _NO_FREE_LISTS
-    return flags
 
 
 def build_cpython(
@@ -61,6 +38,7 @@ def build_cpython(
     update("sources", None)
     plugin = export_python_build(recipe.pyenv, settings, work / "pyenv")
     unpack_source(recipe, settings, plugin, source, log)
+    adapt_ssl_module(source)
     _write_stand_ins(recipe, compiler, work)
     answers = autoconf.saved_answers(recipe, compiler, source)
     autoconf.seed_answers(answers, compiler, source)
@@ -98,8 +76,7 @@ def build_cpython(
 def _write_definition(recipe: Recipe, plugin: Path, work: Path) -> Path:
     """A definition beside pyenv's own, so that pyenv's patches for this release apply."""
     python = recipe.python
-    released = not (python.git or python.checkout or python.tarball)
-    definition = (plugin / "share" / "python-build" if released else work) / python.version
+    definition = (work if python.has_own_source else plugin / "share" / "python-build") / python.version
     shutil.copyfile(_SHELL / "definition.sh", definition)
     return definition
 
@@ -114,7 +91,7 @@ def _write_stand_ins(recipe: Recipe, compiler: Compiler, work: Path) -> None:
         "launcher": find_launcher(recipe.compiler),
         "configure": configure_options(recipe),
         "configure_cflags": recipe.build.cflags,
-        "cflags": [*compile_flags(recipe, compiler), f"-fdebug-prefix-map={work / 'build'}=/usr/src"],
+        "cflags": [*compile_flags(recipe, compiler.family), f"-fdebug-prefix-map={work / 'build'}=/usr/src"],
         "ldflags": recipe.build.ldflags,
         # Only * is special in these.
         "uninstrumented": [

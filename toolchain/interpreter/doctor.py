@@ -112,7 +112,7 @@ def _sources(plan: Plan, settings: Settings) -> str:
     python = plan.recipe.python
     with tempfile.TemporaryDirectory() as folder:
         plugin = export_python_build(plan.recipe.pyenv, settings.values, Path(folder, "pyenv"))
-        if not (python.git or python.checkout or python.tarball):
+        if not python.has_own_source:
             fetch_tarball(
                 python, python.sha256 or definition_checksums(plugin, python.version), settings.values
             )

@@ -9,7 +9,7 @@ import msgspec
 
 from toolchain.base.errors import SetupError
 from toolchain.interpreter import host
-from toolchain.interpreter.compilers import Compiler, compiler_packages
+from toolchain.interpreter.compilers import Compiler, runtime_packages
 from toolchain.recipe.model import Recipe
 
 _NATIVE = Path(__file__).with_name("native")
@@ -31,6 +31,7 @@ _HEADERS = {
     "bzlib.h": ("libbz2-dev", "bzip2-devel"),
     "lzma.h": ("liblzma-dev", "xz-devel"),
 }
+_HEADERS_FROM_3_14 = {"zstd.h": ("libzstd-dev", "libzstd-devel")}
 
 
 class Missing(msgspec.Struct, frozen=True):
@@ -40,17 +41,18 @@ class Missing(msgspec.Struct, frozen=True):
 
 def missing_for_build(recipe: Recipe, compiler: Compiler) -> list[Missing]:
     missing = [Missing(name, packages) for name, packages in _PROGRAMS.items() if not host.which(name)]
-    missing += [Missing(name, _HEADERS[name]) for name in _HEADERS if lacks_header(name, recipe, compiler)]
+    headers = _HEADERS | (_HEADERS_FROM_3_14 if recipe.python.series >= (3, 14) else {})
+    missing += [Missing(name, headers[name]) for name in headers if _lacks_header(name, recipe, compiler)]
     return missing + missing_for_sanitizers(recipe, compiler)
 
 
-def lacks_header(name: str, recipe: Recipe, compiler: Compiler) -> bool:
+def _lacks_header(name: str, recipe: Recipe, compiler: Compiler) -> bool:
     question = _NATIVE / "has_header.c"
     return "lacking" in compiler.run("-E", "-P", *recipe.build.cflags, f"-DHEADER=<{name}>", question).stdout
 
 
 def missing_for_sanitizers(recipe: Recipe, compiler: Compiler) -> list[Missing]:
-    packages = compiler_packages(compiler.family, str(compiler.major))
+    packages = runtime_packages(compiler)
     missing = []
     with tempfile.TemporaryDirectory() as folder:
         source = _NATIVE / "links.cpp"
@@ -64,7 +66,7 @@ def missing_symbolizer(compiler: Compiler) -> list[Missing]:
     """gcc's runtime has its own."""
     if compiler.family == "gcc" or compiler.symbolizer:
         return []
-    return [Missing("llvm-symbolizer", compiler_packages("clang", str(compiler.major)))]
+    return [Missing("llvm-symbolizer", runtime_packages(compiler))]
 
 
 def require(missing: list[Missing]) -> None:

@@ -34,7 +34,9 @@ def source_identity(python: Python) -> str:
     return f"sha256 {' '.join(sorted(python.sha256)) or 'as in pyenv'}"
 
 
-def unpack_source(recipe: Recipe, settings: SettingsFile, plugin: Path, destination: Path, log: Path) -> None:
+def unpack_source(
+    recipe: Recipe, settings: SettingsFile, plugin: Path, destination: Path, log: Path, *, whole: bool = False
+) -> None:
     python = recipe.python
     destination.mkdir(parents=True)
     if python.checkout:
@@ -48,7 +50,7 @@ def unpack_source(recipe: Recipe, settings: SettingsFile, plugin: Path, destinat
             git.git_output(clone, "archive", "--prefix=Python/", "-o", tarball, commit)
         else:
             tarball = fetch_tarball(python, _checksums(recipe, plugin), settings)
-        unused = ["--exclude=Lib/test/*/*"] if "--disable-test-modules" in recipe.build.configure else []
+        unused = [] if whole or recipe.has_test_modules else ["--exclude=Lib/test/*/*"]
         command = ["tar", "-xf", str(tarball), "--no-same-owner", "--strip-components=1", *unused]
         run_logged(command, log, f"could not unpack {tarball}", cwd=destination)
     _check_version(recipe, destination)
@@ -100,7 +102,8 @@ def fetch_tarball(python: Python, checksums: Sequence[str], settings: SettingsFi
                     warn(failures[-1].strip())
     raise SetupError(
         f"no source of CPython {python.version} with the pinned checksum was found in: {', '.join(settings.sources)}",
-        f"Put Python-{python.version}.tar.xz in a folder or on a server, and name that in SANENV_MIRRORS.",
+        f"Put Python-{python.version}.tar.xz in a folder or on a server, and name that in SANENV_MIRRORS. "
+        "Or choose another version with --python.",
         details="\n".join(failures),
     )
 

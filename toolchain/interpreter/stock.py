@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import re
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from toolchain.base.errors import ConfigError, SetupError
 from toolchain.base.home import plain_alias
@@ -13,7 +17,9 @@ from toolchain.interpreter import host
 from toolchain.interpreter.build import HOOKS
 from toolchain.interpreter.compilers import Compiler
 from toolchain.interpreter.model import Plan
+from toolchain.interpreter.pyenv import pyenv_roots
 from toolchain.recipe.settings import Settings
+from toolchain.recipe.versions import Wanted, wanted_version
 
 BLIND_SPOTS = (
     "preload: the interpreter is not instrumented, so bad accesses inside the C API go unseen; "
@@ -24,16 +30,47 @@ BLIND_SPOTS = (
 
 def find_stock_python(settings: Settings) -> tuple[Path, str]:
     chosen = settings.values.python
-    program = shutil.which(chosen) if chosen else shutil.which("python3") or sys.executable
-    if not program:
+    if wanted := wanted_version(chosen):
+        for program in _candidates(wanted):
+            found = _identify(program, settings.project)
+            if found and found.fits(wanted):
+                return found.path, found.version
+        raise ConfigError(
+            f"{settings.python_origin}: no CPython {chosen} was found on PATH or in pyenv",
+            "Install it, or give its path instead.",
+        )
+    named = shutil.which(chosen) if chosen else shutil.which("python3") or sys.executable
+    if not named:
         raise ConfigError(f"python: '{chosen}' was not found", "Name a CPython 3.10 or later.")
-    question = (
-        "import sys; print(sys.implementation.name, '%d.%d.%d' % sys.version_info[:3], sys._base_executable)"
-    )
-    answer = capture([program, "-I", "-c", question], cwd=settings.project).stdout.rstrip("\n").split(" ", 2)
-    if len(answer) != 3 or answer[0] != "cpython" or int(answer[1].split(".")[1]) < 10:
-        raise ConfigError(f"{program} is not CPython 3.10 or later", "Name one in SANENV_PYTHON.")
-    return Path(answer[2]).resolve(), answer[1]
+    if not (found := _identify(named, settings.project)):
+        raise ConfigError(f"{named} is not CPython 3.10 or later", "Name one with --python.")
+    return found.path, found.version
+
+
+class _Stock(NamedTuple):
+    path: Path
+    version: str
+    free_threaded: bool
+
+    def fits(self, wanted: Wanted) -> bool:
+        is_release = f"{self.version}.".startswith(f"{wanted.release or wanted.series}.")
+        return is_release and self.free_threaded == wanted.free_threaded
+
+
+def _candidates(wanted: Wanted) -> Iterator[str | Path]:
+    name = f"python{wanted.series}{'t' * wanted.free_threaded}"
+    for folder in os.get_exec_path():
+        if program := shutil.which(name, path=folder):
+            yield program
+    for root in pyenv_roots():  # its shims answer only for the versions that are switched on
+        yield from sorted(root.glob(f"versions/*/bin/{name}"))
+
+
+def _identify(program: str | Path, folder: Path) -> _Stock | None:
+    question = "import sys; print(sys.implementation.name, *sys.version_info[:3], sys.abiflags, sys._base_executable)"
+    answer = capture([program, "-I", "-c", question], cwd=folder).stdout.rstrip("\n")
+    found = re.fullmatch(r"cpython 3 (\d\d+) (\d+) (\w*) (.+)", answer)
+    return _Stock(Path(found[4]).resolve(), f"3.{found[1]}.{found[2]}", "t" in found[3]) if found else None
 
 
 def prepare_stock(plan: Plan, folder: Path) -> None:

@@ -18,7 +18,7 @@ from toolchain.recipe.model import FORMAT, Recipe
 def resolved_values(recipe: Recipe) -> Iterator[tuple[str, Any, str]]:
     """Each dotted key, its value and where that came from."""
     for key, value in msgspec.to_builtins(recipe).items():
-        if key not in {"name", "files", "origins", "extend"}:
+        if key not in {"name", "files", "origins", "own", "extend"}:
             items = (
                 {f"{key}.{name}": item for name, item in value.items()}
                 if isinstance(value, dict)

@@ -56,19 +56,29 @@ def load_recipe(name: str, folder: Path | None = None) -> Recipe:
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
     files: list[str] = []
+    own: dict[str, Any] = {}
     for file, table in reversed(list(_ancestry(path))):
         files.append(str(file))
-        _overlay(values, origins, files, table, file)
+        given = _overlay(values, origins, files, table, file)
+        if not is_shipped(file):
+            own |= {
+                key: [*own.get(key, ()), *value] if _adds(key, table) else value
+                for key, value in given.items()
+            }
     values.pop("extend", None)
     origins.pop("extend", None)
-    extras = {"name": path.stem, "files": files, "origins": origins}
+    extras = {"name": path.stem, "files": files, "origins": origins, "own": own}
     recipe = convert({**_nested(values), **extras}, Recipe, _label(path))
-    _check(recipe, _label(path))
+    check_recipe(recipe, _label(path))
     return recipe
 
 
+def is_shipped(path: Path) -> bool:
+    return path.parent == shipped("recipes")
+
+
 def _label(path: Path) -> str:
-    return path.name if path.parent == shipped("recipes") else str(path)
+    return path.name if is_shipped(path) else str(path)
 
 
 def _ancestry(path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
@@ -114,7 +124,8 @@ def _nested(flat: dict[str, Any]) -> dict[str, Any]:
 
 def _overlay(
     values: dict[str, Any], origins: dict[str, str], files: list[str], table: dict[str, Any], file: Path
-) -> None:
+) -> dict[str, Any]:
+    """Lay one file over its parents, and return what it gave."""
     source = _label(file)
     own = {key: _tidy_value(key, value, file, files) for key, value in table.items()}
     convert(_nested(own), RecipeFile, source)
@@ -126,10 +137,15 @@ def _overlay(
     if own.get("compiler.family", values.get("compiler.family")) != values.get("compiler.family"):
         values.pop("compiler.version", None)
     for key, value in own.items():
-        if key in _ADDED_TO and values.get(key) and not isinstance(table[key], dict):
+        if _adds(key, table) and values.get(key):
             values[key], origins[key] = [*values[key], *value], f"{origins[key]} + {source}"
         else:
             values[key], origins[key] = value, source
+    return own
+
+
+def _adds(key: str, table: dict[str, Any]) -> bool:
+    return key in _ADDED_TO and not isinstance(table[key], dict)
 
 
 def _tidy_value(key: str, value: Any, file: Path, files: list[str]) -> Any:
@@ -166,7 +182,7 @@ def _existing(name: str, file: Path, where: str) -> str:
     return str(path)
 
 
-def _check(recipe: Recipe, source: str) -> None:
+def check_recipe(recipe: Recipe, source: str) -> None:
     def require(holds: object, key: str, problem: str, remedy: str) -> None:
         if not holds:
             raise ConfigError(f"{recipe.origins.get(key, source)}: {key}: {problem}", remedy)
@@ -178,7 +194,7 @@ def _check(recipe: Recipe, source: str) -> None:
         sanitizers - set(recipe.needs.companions) == {recipe.runtime},
         "sanitizers",
         "needs either address (with leak, if wanted) or thread",
-        'Start from extend = "asan" or extend = "tsan".',
+        'Start from extend = "asan" or extend = "tsan-3.14".',
     )
     require(
         re.fullmatch(r"[0-9a-f]{40}", recipe.pyenv.commit),
@@ -209,10 +225,10 @@ def _check(recipe: Recipe, source: str) -> None:
     require(bool(python.git) == bool(python.ref), "python.ref", "git and ref go together", "Give both.")
     require(python.sha256 or "://" not in python.tarball, "python.tarball", "has no checksum", "Add sha256.")
     require(
-        re.fullmatch(r"\d+(\.\d+){0,2}", compiler.version)
+        re.fullmatch(r"(>=)?\d+(\.\d+){0,2}", compiler.version)
         if compiler.family != "auto"
         else not compiler.version,
         "compiler.version",
         f"'{compiler.version}' does not pin a {compiler.family} compiler",
-        'Give both family and version, such as family = "clang" and version = "19".',
+        'Give both family and version, such as family = "clang" and version = "19" or ">=19".',
     )

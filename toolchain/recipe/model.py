@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from toolchain.recipe.sanitizers import RUNTIMES, TOOLS, Runtime
 from toolchain.recipe.tables import Table
@@ -35,11 +35,39 @@ class Python(Table, frozen=True):
         major, minor = self.version.split(".")[:2]
         return int(major), int(minor)
 
+    @property
+    def has_own_source(self) -> bool:
+        return bool(self.tarball or self.git or self.checkout)
+
+    @property
+    def label(self) -> str:
+        """As `--python` takes it: 3.14, or 3.14t."""
+        return "{}.{}".format(*self.series) + "t" * self.free_threaded
+
 
 class CompilerPin(Table, frozen=True):
     family: Literal["auto", "gcc", "clang"] = "auto"
-    version: str = ""  # "19" takes any 19.x; "18.1.8" only that
+    version: str = ""  # "19" takes any 19.x; "18.1.8" only that; ">=19" the next best too
     launcher: str = "auto"  # ccache when present; "none"; or a command such as sccache or distcc
+
+    @property
+    def preferred(self) -> str:
+        return self.version.removeprefix(">=")
+
+    @property
+    def major(self) -> str:
+        return self.preferred.partition(".")[0]
+
+    @property
+    def is_floor(self) -> bool:
+        return self.version != self.preferred
+
+    def accepts(self, version: str) -> bool:
+        from packaging.specifiers import SpecifierSet
+
+        return not self.version or version in SpecifierSet(
+            self.version if self.is_floor else f"=={self.version}.*"
+        )
 
 
 class InterpreterFlags(Table, frozen=True):
@@ -73,11 +101,16 @@ class Recipe(RecipeFile, frozen=True):
     name: str = ""
     files: tuple[str, ...] = ()  # every file that went into it: recipes, version files and patches
     origins: dict[str, str] = {}  # dotted key to the files that set it
+    own: dict[str, Any] = {}  # by dotted key, what the files that are not shipped set or added
 
     @property
     def has_free_lists(self) -> bool:
         """Whether the interpreter starts with them. Only 3.10 to 3.13 can be built without."""
         return self.python.stock or not self.needs.watches_freed_memory or self.python.series > (3, 13)
+
+    @property
+    def has_test_modules(self) -> bool:
+        return self.python.stock or "--disable-test-modules" not in self.build.configure
 
     @property
     def needs(self) -> Runtime:

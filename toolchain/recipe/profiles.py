@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -142,9 +142,18 @@ def resolve_profiles(settings: Settings, recipe: Recipe, phase: Phase = "test") 
     if phase == "test":
         for variables, where in ((settings.values.environment, f" in {settings.source}"), (os.environ, "")):
             if "SANENV_SESSION" not in variables:  # inside `sanenv env` they are sanenv's own
-                for tool in TOOLS:
-                    given += _options(tool, variables.get(variable_of(tool), ""), variable_of(tool) + where)
+                given += _from_variables(variables, where)
     return _vetted(given, switches, settings.project)
+
+
+def vet_variables(variables: Mapping[str, str], where: str, folder: Path) -> Resolved:
+    """The *SAN_OPTIONS among `variables` alone. `where` follows a variable's name in messages."""
+    return _vetted(_from_variables(variables, where), {}, folder)
+
+
+def _from_variables(variables: Mapping[str, str], where: str) -> Iterator[Option]:
+    for tool in TOOLS:
+        yield from _options(tool, variables.get(variable_of(tool), ""), variable_of(tool) + where)
 
 
 def _with_ancestors(
@@ -175,7 +184,7 @@ def _options(tool: str, table: Options, origin: str, *, shipped: bool = False) -
     ]
 
 
-def _vetted(given: list[Option], switches: dict[str, Any], project: Path) -> Resolved:
+def _vetted(given: Iterable[Option], switches: dict[str, Any], project: Path) -> Resolved:
     final: dict[tuple[str, str], Option] = {}
     files, notes = [], []
     for option in given:

@@ -13,8 +13,16 @@ import msgspec
 from toolchain.base.errors import ConfigError, suggest
 from toolchain.base.files import read_toml, table_at
 from toolchain.recipe.loading import find_recipe, load_recipe
+from toolchain.recipe.lock import NAME as LOCK_NAME
+from toolchain.recipe.lock import LockFile, as_locked, read_lock
 from toolchain.recipe.model import Recipe
 from toolchain.recipe.tables import Table, convert, pinned_text, tidy_keys
+from toolchain.recipe.versions import (
+    has_default_version,
+    wanted_version,
+    with_version,
+    within_requires_python,
+)
 
 FORMAT = 1
 SOURCES = ("local", "mirror", "upstream", "distro")
@@ -37,7 +45,7 @@ class SettingsFile(Table, frozen=True):
     recipe: str = "asan"
     profile: tuple[str, ...] = ()
     profiles: dict[str, dict[str, Any]] = {}
-    python: str = ""  # the stock interpreter, for preload
+    python: str = ""  # a version; for preload, also a program
     out: str = ""
     suppressions: tuple[str, ...] = ()
     baseline: str = ""
@@ -87,6 +95,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     project: Path
     source: str  # the file they came from, for messages
     values: SettingsFile
+    python_origin: str = ""  # where the setting python was given
+    reads_lock: bool = True
 
     @property
     def suppressions(self) -> tuple[Path, ...]:
@@ -97,7 +107,23 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return Path(self.values.out) if self.values.out else self.project / ".sanenv" / "last"
 
     def load_recipe(self) -> Recipe:
-        return load_recipe(self.values.recipe, self.project)
+        """With the CPython that is asked for, or else the locked one, or else one that the project allows."""
+        recipe = load_recipe(self.values.recipe, self.project)
+        lock = read_lock(self.project) if self.reads_lock else LockFile()
+        if wanted := wanted_version(self.values.python):
+            recipe = recipe if recipe.python.stock else with_version(recipe, wanted, self.python_origin)
+        elif self.values.python and self.python_origin == "--python" and not recipe.python.stock:
+            raise ConfigError(
+                f"--python: '{self.values.python}' is not a version",
+                "Give one such as 3.14 or 3.14t. To test on an interpreter of your own, add --recipe preload.",
+            )
+        elif has_default_version(recipe):
+            if locked := wanted_version(lock.version_of(recipe.name)):
+                recipe = with_version(recipe, locked, LOCK_NAME)
+            else:
+                recipe = within_requires_python(recipe, self.project / self.values.package_dir)
+        entry = lock.entry_for(recipe.name, recipe.python.label)
+        return as_locked(recipe, entry) if entry and self.values.locked else recipe
 
 
 _PATHS = {"out", "baseline", "durations", "suppressions", "requirements", "mirrors", "stores"}
@@ -127,7 +153,10 @@ def load_settings(project: Path, flags: Mapping[str, Any] | None = None) -> Sett
     from_flags = _layer(given, Path.cwd(), "command line")
     for key in ("suppressions", "instrument"):  # several compose
         from_flags[key] = list(dict.fromkeys([*merged.get(key, ()), *from_flags.get(key, ())]))
-    return Settings(project=project, source=source, values=convert(merged | from_flags, SettingsFile, source))
+    values = convert(merged | from_flags, SettingsFile, source)
+    outside_flags = "SANENV_PYTHON" if os.environ.get("SANENV_PYTHON") else f"{source}: python"
+    python_origin = "--python" if "python" in given else outside_flags
+    return Settings(project=project, source=source, values=values, python_origin=python_origin)
 
 
 def _project_table(project: Path) -> tuple[str, object]:
