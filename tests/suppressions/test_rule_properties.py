@@ -11,7 +11,7 @@ from suppression_support import document
 from toolchain.suppressions import editing
 from toolchain.suppressions.comments import annotate
 from toolchain.suppressions.model import Rule
-from toolchain.suppressions.pattern import covers, exact, matches
+from toolchain.suppressions.pattern import PatternIndex, covers, exact, matches
 
 pytestmark = pytest.mark.quick
 
@@ -47,6 +47,14 @@ files = st.builds(
 
 def meaning(parsed):
     return [(rule.text, rule.annotation) for rule in parsed.rules]
+
+
+@given(st.lists(st.text("ab*^$", max_size=9), max_size=12, unique=True), st.text("ab", max_size=12))
+def test_the_index_finds_what_trying_every_pattern_would(some, name):
+    index = PatternIndex(some)
+    assert sorted(index.matching(name)) == sorted(pattern for pattern in some if matches(pattern, name))
+    for narrow in some:
+        assert sorted(index.covering(narrow)) == sorted(wide for wide in some if covers(wide, narrow))
 
 
 @given(patterns, names)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from toolchain.suppressions.model import Rule
-from toolchain.suppressions.pattern import matches, matches_everything
+from toolchain.suppressions.pattern import matches, matches_everything, may_match_in
 from toolchain.suppressions.rule_types import API_TYPES
 
 _PYTHONS = [f"python3.{minor}{abi}" for minor in range(8, 17) for abi in ("", "t")]
@@ -51,6 +51,7 @@ _COMMON_NAMES: dict[str, list[str]] = {
     "every extension module": [".cpython-", "-x86_64-linux-gnu.so", "-aarch64-linux-gnu.so", ".abi3.so"],
     "a caller of every import": ["import_find_and_load", "PyImport_ImportModuleLevelObject"],
 }
+_ALL_NAMES = "\n".join(name for names in _COMMON_NAMES.values() for name in names)
 # The other types see one frame or one name, so a common caller does not widen them.
 _WHOLE_STACK_TYPES = (
     "leak", "race", "mutex", "deadlock", "interceptor_via_fun", "interceptor_via_lib", *API_TYPES,
@@ -63,7 +64,7 @@ def why_catch_all(rule: Rule) -> str:
         return ""
     if matches_everything(rule.pattern):
         return "any name"
-    if rule.type in _WHOLE_STACK_TYPES:
+    if rule.type in _WHOLE_STACK_TYPES and may_match_in(rule.pattern, _ALL_NAMES):
         for what, names in _COMMON_NAMES.items():
             if name := next((name for name in names if matches(rule.pattern, name)), None):
                 return f"{what} ({name})"

@@ -9,7 +9,7 @@ from datetime import date
 
 from toolchain.suppressions.catch_alls import why_catch_all
 from toolchain.suppressions.model import Defect, Document, Rule, Severity
-from toolchain.suppressions.pattern import covers, matches_everything, matches_nothing
+from toolchain.suppressions.pattern import PatternIndex, covers, matches_everything, matches_nothing
 from toolchain.suppressions.rule_types import RUNTIME_NAMES, TOOL_NAMES
 
 _PLAIN_TEXT = "Only `*`, a leading `^` and a closing `$` are special."
@@ -36,9 +36,10 @@ def lint(documents: Sequence[Document]) -> list[Defect]:
     """The files are judged together, as a run would use them."""
     rules = [rule for document in documents for rule in document.rules]
     defects = [defect for document in documents for defect in (*document.defects, *_mixed_tools(document))]
-    for index, rule in enumerate(rules):
+    neighbours = _Neighbours(rules)
+    for number, rule in enumerate(rules):
         defects += _of_pattern(rule)
-        defects += _redundancy(rule, rules[:index], rules[index + 1 :])
+        defects += _redundancy(number, rule, neighbours)
     order = {document.name: index for index, document in enumerate(documents)}
     return sorted(defects, key=lambda defect: (order[defect.file], defect.line))
 
@@ -75,29 +76,49 @@ def _of_pattern(rule: Rule) -> Iterator[Defect]:
         yield _defect(rule, "warning", "catch-all", f"'{rule.text}' matches {why}", remedy)
 
 
-def _redundancy(rule: Rule, before: Sequence[Rule], after: Sequence[Rule]) -> Iterator[Defect]:
+class _Neighbours:
+    """For each rule, the others that may make it needless."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._by_text: dict[tuple[str, str], dict[object, tuple[int, Rule]]] = {}
+        for number, rule in enumerate(rules):
+            # Of those that are in force at the same times, the first stands for all.
+            term = rule.annotation.scope, rule.annotation.expires
+            self._by_text.setdefault((rule.type, rule.pattern), {}).setdefault(term, (number, rule))
+        # A rule that matches everything is reported once, not at every other rule.
+        self._index = PatternIndex(
+            r.pattern for r in rules if r.is_native and not matches_everything(r.pattern)
+        )
+
+    def twin(self, number: int, rule: Rule) -> Rule | None:
+        same = self._by_text[rule.type, rule.pattern].values()
+        return next((other for at, other in same if at < number and _outlasts(other, rule)), None)
+
+    def wider(self, number: int, rule: Rule) -> Rule | None:
+        """Of two rules that hide the same, the later one is the needless one."""
+        found = [
+            (at, other)
+            for pattern in (self._index.covering(rule.pattern) if rule.is_native else ())
+            for at, other in self._by_text.get((rule.type, pattern), {}).values()
+            if at != number and _outlasts(other, rule)
+            if at < number or not (covers(rule.pattern, pattern) and _outlasts(rule, other))
+        ]
+        return min(found, key=lambda item: item[0])[1] if found else None
+
+
+def _redundancy(number: int, rule: Rule, neighbours: _Neighbours) -> Iterator[Defect]:
     def place(other: Rule) -> str:
         return f"line {other.line}" if other.file == rule.file else other.source
 
-    if twin := next((other for other in before if other.text == rule.text and _outlasts(other, rule)), None):
+    if twin := neighbours.twin(number, rule):
         defect = _defect(rule, "warning", "duplicate", f"'{rule.text}' repeats {place(twin)}", "Delete one.")
         says_nothing_new = rule.annotation == twin.annotation or not (rule.comments or rule.note)
         yield replace(defect, fixable=twin.file == rule.file and says_nothing_new)
-        return
-    # Of two rules that hide the same, blame the later one.
-    wider = [other for other in before if _shadows(other, rule)]
-    wider += [other for other in after if _shadows(other, rule) and not _shadows(rule, other)]
-    if wider:
-        message = f"'{rule.text}' hides nothing that '{wider[0].text}' ({place(wider[0])}) does not"
+    elif wider := neighbours.wider(number, rule):
+        message = f"'{rule.text}' hides nothing that '{wider.text}' ({place(wider)}) does not"
         yield _defect(
             rule, "warning", "shadowed", message, "Delete the wider rule if you can, else this one."
         )
-
-
-def _shadows(wide: Rule, narrow: Rule) -> bool:
-    if wide.type != narrow.type or not wide.is_native or matches_everything(wide.pattern):
-        return False  # a rule that matches everything is reported once, not at every other rule
-    return covers(wide.pattern, narrow.pattern) and _outlasts(wide, narrow)
 
 
 def _outlasts(wide: Rule, narrow: Rule) -> bool:

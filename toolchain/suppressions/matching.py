@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from toolchain.findings.identity import place
 from toolchain.findings.model import Frame, Report, Stack
 from toolchain.suppressions.model import Rule
-from toolchain.suppressions.pattern import matches
+from toolchain.suppressions.pattern import PatternIndex
 from toolchain.suppressions.rule_types import types_for
 
 Field = Literal["module", "function", "file", "name"]
@@ -36,9 +36,11 @@ class Match(NamedTuple):
 
 class Matcher:
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._by_type: dict[str, list[Rule]] = {}
-        for rule in rules:
-            self._by_type.setdefault(rule.type, []).append(rule)
+        self._rules = rules
+        self._by_type: dict[str, dict[str, list[int]]] = {}
+        for number, rule in enumerate(rules):
+            self._by_type.setdefault(rule.type, {}).setdefault(rule.pattern, []).append(number)
+        self._indexes = {type_: PatternIndex(patterns) for type_, patterns in self._by_type.items()}
         # Thousands of stacks share a few hundred names.
         self._cache: dict[tuple[str, str], list[Rule]] = {}
 
@@ -54,7 +56,10 @@ class Matcher:
 
     def _matching(self, type_: str, text: str) -> list[Rule]:
         if (type_, text) not in self._cache:
-            self._cache[type_, text] = [rule for rule in self._by_type[type_] if matches(rule.pattern, text)]
+            numbers = (
+                n for found in self._indexes[type_].matching(text) for n in self._by_type[type_][found]
+            )
+            self._cache[type_, text] = [self._rules[number] for number in sorted(numbers)]
         return self._cache[type_, text]
 
 

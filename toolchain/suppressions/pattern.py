@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 # Stands for "any text" in a sample subject: no pattern can hold it.
 _ANYTHING = "\0"
+_START = 4
 
 
 class _Shape(NamedTuple):
@@ -15,7 +18,7 @@ class _Shape(NamedTuple):
     at_end: bool
 
 
-@lru_cache(maxsize=4096)
+@cache
 def _shape(pattern: str) -> _Shape:
     body, dollar, _discarded = pattern.removeprefix("^").partition("$")
     return _Shape(
@@ -37,6 +40,46 @@ def matches(pattern: str, subject: str) -> bool:
             return False
         position = found + len(piece)
     return not at_end or position == len(subject)
+
+
+class PatternIndex:
+    """Finds the few patterns that may fit a text, in a time that does not grow with their number.
+
+    Each is filed under its rarest literal piece, which any text that it matches must hold.
+    """
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        pieces = {pattern: _shape(pattern).pieces for pattern in patterns}
+        uses = Counter(piece for some in pieces.values() for piece in some)
+        self._by_piece: dict[str, list[str]] = {}
+        self._lengths: dict[str, set[int]] = {}  # of the pieces, by their start
+        for pattern, some in pieces.items():
+            piece = min(some, key=lambda piece: (uses[piece], -len(piece)), default="")
+            self._by_piece.setdefault(piece, []).append(pattern)
+            self._lengths.setdefault(piece[:_START], set()).add(len(piece))
+        self._start_sizes = {len(start) for start in self._lengths if start}
+
+    def matching(self, subject: str) -> Iterator[str]:
+        return (pattern for pattern in self._candidates(subject) if matches(pattern, subject))
+
+    def covering(self, narrow: str) -> Iterator[str]:
+        return (
+            wide for wide in self._candidates(_ANYTHING.join(_shape(narrow).pieces)) if covers(wide, narrow)
+        )
+
+    def _candidates(self, text: str) -> Iterator[str]:
+        held = {
+            text[at : at + length]
+            for size in self._start_sizes
+            for at in range(len(text))
+            for length in self._lengths.get(text[at : at + size], ())
+        }
+        return (pattern for piece in ("", *held) for pattern in self._by_piece.get(piece, ()))
+
+
+def may_match_in(pattern: str, subjects: str) -> bool:
+    """A quick test against many subjects joined into one text."""
+    return all(piece in subjects for piece in _shape(pattern).pieces)
 
 
 def matches_everything(pattern: str) -> bool:
