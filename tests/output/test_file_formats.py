@@ -133,4 +133,4 @@ def test_large_results_fit_and_say_what_was_cut(monkeypatch):
     monkeypatch.setattr(sarif, "MAX_RESULTS", 100)
     results = json.loads(api.render(result, "sarif"))["runs"][0]["results"]
     assert (len(results), results[-1]["message"]["text"][:19]) == (100, "1,101 more findings")
-    assert "1200. leak in fill_" in api.render(result)
+    assert "\n1200   " in api.render(result)

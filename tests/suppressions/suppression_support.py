@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import zlib
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -72,7 +73,8 @@ def document(text, name="x.supp"):
 
 
 def own(function, module="/venv/site-packages/ring.so"):
-    return Frame(function=function, file="src/ring.c", line=7, module="ring.so", raw_module=module)
+    line = zlib.crc32(function.encode()) % 10**6 + 1  # findings of one line would be joined
+    return Frame(function=function, file="src/ring.c", line=line, module="ring.so", raw_module=module)
 
 
 def foreign(function, origin="interpreter", module="/opt/python/bin/python3.13"):

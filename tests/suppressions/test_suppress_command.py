@@ -8,7 +8,7 @@ import subprocess
 import msgspec
 import pytest
 from support import SANENV, sanenv
-from suppression_support import leak, leak_log, leaking_program, own, result, run_bare
+from suppression_support import FULL_RUN, error, leak, leak_log, leaking_program, own, result, run_bare
 
 
 @pytest.fixture
@@ -95,6 +95,35 @@ def test_prune_shows_the_diff_and_saves_only_when_told(project):
 
 
 @pytest.mark.quick
+def test_add_all_accepts_the_old_and_names_the_mended(project):
+    old = [leak(own("zeta")), error("address", "segv", own("mu")), error("undefined", "null", own("alpha"))]
+    save_as_last_run(project, result(*old))
+    assert "Would accept 3" in sanenv("suppress", "add", "--all", "--reason", "old", "--dry-run").stdout
+    path = project / "sanenv.supp"
+    assert not path.exists()
+    for words in ("Accepted 3 findings in sanenv.supp", "Nothing added"):
+        assert words in sanenv("suppress", "add", "--all", "--reason", "old").stdout
+    assert re.sub("[0-9a-f]{12}", "ID", path.read_text()).splitlines() == [
+        "# sanenv-format: 1",
+        "",
+        "# reason: old",
+        "# sanenv-accept: ID undefined null in alpha (src/ring.c)",
+        "# sanenv-accept: ID address segv in mu (src/ring.c)",
+        "# sanenv-accept: ID leak in zeta (src/ring.c)",
+    ]
+    assert sanenv("suppress", "lint", path).returncode == 0
+    for reports, runs, code, mended in (
+        (old, [FULL_RUN], 0, 0),
+        ([*old[1:], leak(own("new"))], [FULL_RUN], 1, 1),
+        (old[1:], [msgspec.structs.replace(FULL_RUN, complete=False)], 0, 0),
+    ):
+        (project / "next.json").write_bytes(msgspec.json.encode(result(*reports, runs=runs)))
+        done = sanenv("report", "next.json", "--suppressions", path)
+        assert (done.returncode, "rules from  sanenv.supp" in done.stdout) == (code, True)
+        assert len(re.findall(r"mended +sanenv.supp:6: \w+ leak in zeta", done.stdout)) == mended
+
+
+@pytest.mark.quick
 def test_add_prints_control_characters_escaped(project):
     found = result(leak(own("a\x1b[2J\n::error::b\u202ec\x9b")))
     save_as_last_run(project, found)
@@ -120,6 +149,8 @@ def test_adds_at_the_same_time_lose_nothing(project):
         ("audit a.supp", "there is no last run"),
         ("add ffffffffffff --reason x --file a.supp --run leaks.log", "no finding has the id"),
         ("add ffff --reason x --expires 1/2/2031 --file a.supp --run leaks.log", "YYYY-MM-DD"),
+        ("add --reason x --run leaks.log", "either a finding's ID or --all"),
+        ("add 2 --reason x --file a.supp --run leaks.log", "no finding number 2"),
         ("export a.supp -o a.supp", "one of the files to export"),
         ("triage --file a.supp --run leaks.log", "needs a terminal"),
     ],

@@ -38,7 +38,7 @@ _format = click.option("--format", "format_", type=click.Choice(["text", "json"]
 def command() -> None:
     """Check, audit and edit suppression files.
 
-    Where FILE is left out, the project's `suppressions` setting names the files.
+    Where FILE is left out, the project's `suppressions` setting names the files; without one, sanenv.supp.
 
     \b
     Example:
@@ -86,7 +86,10 @@ def audit(files: tuple[Path, ...], inputs: tuple[str, ...], complete: bool, form
 
 
 @command.command()
-@click.argument("finding_id", metavar="ID")
+@click.argument("finding_id", metavar="[ID]", required=False)
+@click.option(
+    "--all", "everything", is_flag=True, help="Accept every open finding, so that only new ones fail."
+)
 @_target
 @click.option("--reason", required=True, help="Why this finding may stay.")
 @click.option("--link", default="", metavar="URL", help="Where it is tracked.")
@@ -95,7 +98,8 @@ def audit(files: tuple[Path, ...], inputs: tuple[str, ...], complete: bool, form
 @_runs
 @click.option("--dry-run", is_flag=True, help="Show the rule and what it would hide; write nothing.")
 def add(
-    finding_id: str,
+    finding_id: str | None,
+    everything: bool,
     file: Path | None,
     reason: str,
     link: str,
@@ -106,17 +110,23 @@ def add(
 ) -> None:
     """Write the narrowest rule that hides one finding.
 
-    Where no native rule can hide it alone, it is accepted by its id.
+    Where no native rule can hide it alone, it is accepted by its id. ID may be the start of an id, or the
+    finding's number in the report.
 
     \b
-    Example:
+    Examples:
+      sanenv suppress add --all --reason "Found when sanenv was adopted"
       sanenv suppress add 3f9a1c2b7d10 --file lsan.supp --reason "One table per process"
     """
-    target = actions.target_file(file)
-    addition = actions.add_rule(
-        target, finding_id, annotate(reason, link, expires, scope), inputs, write=not dry_run
-    )
-    click.echo(shown.addition_text(addition, written=not dry_run))
+    if everything == (finding_id is not None):
+        raise click.UsageError("Give either a finding's ID or --all.")
+    target, annotation = actions.target_file(file), annotate(reason, link, expires, scope)
+    if finding_id is None:
+        adoption = actions.add_all(target, annotation, inputs, write=not dry_run)
+        click.echo(shown.adoption_text(adoption, written=not dry_run))
+    else:
+        addition = actions.add_rule(target, finding_id, annotation, inputs, write=not dry_run)
+        click.echo(shown.addition_text(addition, written=not dry_run))
     actions.remind_if_not_configured(target)
 
 

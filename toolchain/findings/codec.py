@@ -15,10 +15,13 @@ _REMEDY = "Give a findings.json as `sanenv test` or `sanenv report --format json
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # A CI runner obeys `##[` anywhere in a line, and terminals obey C1 controls.
 _ACTIVE = re.compile(r"#(?=#\[)|[\x7f-\x9f]")
+_SMALL_VALUE = re.compile(rb'\{\n +"function": .*(?:\n +"\w+": .*)+\n +\}|\[(?:\n +\d+,?)+\n +\]')
+_BREAK = re.compile(rb"\n +")
 
 
 def encode(result: Result) -> bytes:
-    return dump_json(result)
+    """Indented, but with each frame and each list of numbers on one line."""
+    return _SMALL_VALUE.sub(lambda match: _BREAK.sub(b" ", match[0]), dump_json(result))
 
 
 def dump_json(value: object) -> bytes:

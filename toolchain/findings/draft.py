@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from toolchain.findings import ubsan, uninitialised
+from toolchain.findings import cut_frames, ubsan, uninitialised
 from toolchain.findings.frames import make_frame, parse_frame, split_position
 from toolchain.findings.headers import MAX_MESSAGE, Header
 from toolchain.findings.model import Frame, Report, Sanitizer, Stack
@@ -61,6 +61,7 @@ class Draft:
         self.stacks: list[tuple[str, str, list[Frame]]] = []
         self.frames: list[Frame] | None = None
         self.number = -1
+        self.last_frame = 0, "", False  # its line number, its text, and whether it had an address
         self.expected: tuple[str, str] | None = (header.role if header else "access", "")
         self.summarized = False
         # How many foreign lines may pass before the report is over. UBSan's may have no more lines at all.
@@ -173,6 +174,17 @@ class Draft:
         else:
             return
         self.stacks.insert(0, ("access", "", [frame]))
+
+    def mend_last_frame(self, context: Context) -> bool:
+        """Whether the report ends in the middle of a frame."""
+        line_number, text, addressed = self.last_frame
+        if line_number != self.last_line or not self.frames or not cut_frames.is_cut(text):
+            return False
+        before = [frame for _, _, frames in self.stacks for frame in frames][:-1]
+        if before and not any(frame.line or frame.module for frame in before):
+            return False  # a format that has only names
+        self.frames[-1] = cut_frames.mended(text, addressed, before, context)
+        return True
 
     def report(self, header: Header, context: Context) -> Report:
         if header.source:

@@ -10,9 +10,12 @@ from toolchain.findings.model import Frame
 from toolchain.findings.names import basename, is_rust, mask, readable
 from toolchain.findings.origin import Context, classify
 
-ADDRESSED = re.compile(r"#(\d{1,6})[ \t]+0x([0-9a-fA-F]{1,16})\b")
+ADDRESSED = re.compile(r"#[ \t]{0,3}(\d{1,6})[ \t]+0x([0-9a-fA-F]{1,16})\b")
+# Trackers and editors drop the `#`, or make a link of the number.
+MANGLED = re.compile(r"(?<!\w)(\d{1,6})(?:[.:)]|\]\(\S{1,300}\))?[ \t]+0x([0-9a-fA-F]{1,16})(?= +in \S| +\()")
+LIKE_A_FRAME = re.compile(r"0x[0-9a-fA-F]{4,16} +in (?!thread )\S|\+0x[0-9a-f]{1,16}\)")
 # ThreadSanitizer prints no address. Docker's `#12 3.456` prefix is no frame.
-BARE = re.compile(r"#(?<![\w)]#)(\d{1,6})[ \t]+(?![\d\s#|])(?!.{0,60} #\d+ )")
+BARE = re.compile(r"#(?<![\w)]#) ?(\d{1,6})[ \t]+(?![\d\s#|])(?!.{0,60} # ?\d+ )")
 
 _CACHED_CHARACTERS = 16 << 20
 _DEBUGGER_STYLE = re.compile(r" (?:at \S{1,1000}:\d+|from \S{1,1000}|\(\))$")

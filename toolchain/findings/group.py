@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from toolchain.findings import ubsan
+from toolchain.findings import causes, compact, same_bug, ubsan
 from toolchain.findings.identity import identify, lacks_stack, place
 from toolchain.findings.leaks import fold_indirect
 from toolchain.findings.model import Finding, Report
@@ -25,37 +25,66 @@ def group(reports: Iterable[Report]) -> tuple[Finding, ...]:
     by_id: dict[str, list[Report]] = {}
     for report in _rank_stackless(fold_indirect(tally.reports())):
         by_id.setdefault(identify(report), []).append(report)
-    return worst_first(_finding(id_, members) for id_, members in by_id.items())
+    return join_same_bugs([_finding(id_, members) for id_, members in by_id.items()])
+
+
+def join_same_bugs(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    """The worst of each bug's findings leads it, and the others' ids become its aliases."""
+    return worst_first(combine(sorted(same, key=_severity)) for same in same_bug.clusters(findings))
 
 
 def parts(finding: Finding) -> tuple[Report, ...]:
-    """The reports that a suppression rule is tried on. Any of them group to the finding's id again."""
+    """The reports that a suppression rule is tried on. Each groups to the finding's id, or to an alias."""
     return finding.variants or (finding,)
 
 
+def own_ids(finding: Finding) -> list[str]:
+    """The ids that the finding has in a run that meets only some of its parts."""
+    found = map(identify, finding.variants if finding.aliases else ())
+    return [finding.id, *sorted({id_ for id_ in found if id_ in finding.aliases})]
+
+
+def accepting_ids(finding: Finding) -> list[str]:
+    """Its id and aliases. But to accept a milder fault of a line is not to accept a memory error there."""
+    milder = own_ids(finding) if finding.sanitizer == "address" else ()
+    return [finding.id, *(alias for alias in finding.aliases if alias not in milder)]
+
+
 def combine(findings: Sequence[Finding]) -> Finding:
-    """One finding from several with the same id."""
+    """One finding from several of the same bug."""
     if len(findings) == 1:
         return findings[0]
     findings = sorted(findings, key=_remoteness)
     total = Sum(findings[0])
     for finding in findings[1:]:
         total.add(finding)
-    variants = _variants(_as_report(part) for finding in findings for part in parts(finding))
     combined = total.total()
     assert isinstance(combined, Finding)
-    aliases = tuple(alias for alias in combined.aliases if alias != combined.id)
-    return replace(combined, aliases=aliases, variants=tuple(variants) if len(variants) > 1 else ())
+    aliases = {*combined.aliases, *(finding.id for finding in findings)} - {combined.id}
+    variants = _variants(_as_report(part) for finding in findings for part in parts(finding))
+    fills = [finding.details["uninitialised"] for finding in findings if "uninitialised" in finding.details]
+    details = {**combined.details, "uninitialised": fills[0]} if fills else combined.details
+    return replace(combined, aliases=tuple(sorted(aliases)), variants=_stored(variants), details=details)
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    def rank(finding: Finding) -> tuple[int, int, bool, int, str, int, str]:
-        corrupts = finding.details.get("access") == "write" or any(w in finding.kind for w in _CORRUPTING)
-        order = _SANITIZER_ORDER.index(finding.sanitizer)
-        where = finding.file or "", finding.line or 0, finding.id
-        return _remoteness(finding), order, not corrupts, -(finding.bytes or 0), *where
+    """Those that share a cause follow the worst of them."""
 
-    return tuple(sorted(findings, key=rank))
+    def rank(finding: Finding) -> tuple[object, ...]:
+        return (
+            *_severity(finding)[:-1],
+            -(finding.bytes or 0),
+            finding.file or "",
+            finding.line or 0,
+            finding.id,
+        )
+
+    return tuple(finding for related in causes.together(sorted(findings, key=rank)) for finding in related)
+
+
+def _severity(finding: Finding) -> tuple[int, int, bool, str]:
+    corrupts = finding.details.get("access") == "write" or any(word in finding.kind for word in _CORRUPTING)
+    return _remoteness(finding), _SANITIZER_ORDER.index(finding.sanitizer), not corrupts, finding.id
 
 
 def _remoteness(report: Report) -> int:
@@ -72,17 +101,17 @@ def _as_report(report: Report) -> Report:
 def _variants(reports: Iterable[Report]) -> list[Report]:
     tally = Tally()
     for report in reports:
-        frames = report.stacks[0].frames if report.stacks else ()
-        if place(report):  # else the Python frames are the only location there is
-            # Thousands of tests may reach one native stack; they are listed in `tests`.
-            frames = tuple(frame for frame in frames if frame.origin != "python")
-        tally.add_as((frames, report.injected), report)
+        tally.add_as((identify(report), compact.appearance(report)), report)
     return sorted(tally.reports(), key=_remoteness)
 
 
+def _stored(variants: Sequence[Report]) -> tuple[Report, ...]:
+    return tuple(map(compact.as_variant, variants)) if len(variants) > 1 else ()
+
+
 def _finding(id_: str, members: list[Report]) -> Finding:
-    variants = _variants(members)
-    total = Sum(variants[0])
+    variants = [compact.without_store(variant) for variant in _variants(members)]
+    total = Sum(compact.as_finding(variants[0]))
     for variant in variants[1:]:
         total.add(variant)
     whole = total.total()
@@ -94,7 +123,7 @@ def _finding(id_: str, members: list[Report]) -> Finding:
         function=frame.function if frame else None,
         file=frame.file if frame else None,
         line=frame.line if frame else None,
-        variants=tuple(variants) if len(variants) > 1 else (),
+        variants=_stored(variants),
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from toolchain.findings.foreign import ForeignReports
 from toolchain.findings.model import Problem, Report
 
 _REMEMBERED = 20_000
@@ -17,6 +18,8 @@ _DAMAGED = re.compile(
 
 class Ledger:
     def __init__(self, source: str) -> None:
+        self.foreign = ForeignReports()
+        self.stray_frames = 0
         self._prefix = f"{source}: " if source else ""
         self._notes: dict[str, None] = {}
         self._problems: dict[str, Problem] = {}
@@ -142,12 +145,21 @@ class Ledger:
             yield Report(sanitizer="runtime", kind="deadly-signal", message=self._announced.pop("error")[1])
 
     def notes(self) -> tuple[str, ...]:
+        if self.stray_frames:
+            self.note(
+                f"stack frames left out, being damaged or out of order: {self.stray_frames:,}; "
+                "two processes may share the log"
+            )
         return tuple(self._notes)
 
     def problems(self) -> tuple[Problem, ...]:
         places = sorted([*self._unreadable.items(), *self._announced.values()])
+        others = (
+            *self._problems.values(),
+            *self.foreign.problems(self._prefix, beside_errors=bool(self._errors)),
+        )
         if not places:
-            return tuple(self._problems.values())
+            return others
         (line_number, text), more = places[0], len(places) - 1 + self._more_unreadable
         unreadable = Problem(
             code="unparsed-report",
@@ -156,4 +168,4 @@ class Ledger:
             remedy="Read the log there. Reports stay whole when the runtime writes them to a file (log_path).",
             decisive=False,
         )
-        return (*self._problems.values(), unreadable)
+        return (*others, unreadable)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from toolchain.base.text import decode_blocks as decode_blocks
 
@@ -25,6 +25,10 @@ class LineSplitter:
     def __init__(self) -> None:
         self.long_lines = 0
         self._rest = ""
+
+    def split(self, pieces: Iterable[str]) -> Iterator[list[str]]:
+        yield from map(self.feed, pieces)
+        yield self.feed("", last=True)
 
     def feed(self, text: str, *, last: bool = False) -> list[str]:
         # NULs come from UTF-16 appended to a UTF-8 log, and from files truncated under their writer.

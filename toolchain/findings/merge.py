@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from toolchain.findings import checks
-from toolchain.findings.group import combine, worst_first
+from toolchain.findings.group import accepting_ids, combine, join_same_bugs, worst_first
 from toolchain.findings.model import Finding, Problem, Result, RunInfo, TestCounts
 from toolchain.findings.totals import merge_coverage, merge_error_paths
 
@@ -26,7 +26,10 @@ class Ids:
             self._aliases.update(finding.aliases)
 
     def __contains__(self, finding: Finding) -> bool:
-        return finding.id in self._aliases or not self._ids.isdisjoint(finding.ids)
+        return finding.id in self._aliases or not self._ids.isdisjoint((finding.id, *finding.aliases))
+
+    def accept(self, finding: Finding) -> bool:
+        return finding.id in self._aliases or not self._ids.isdisjoint(accepting_ids(finding))
 
 
 def merge(results: Sequence[Result]) -> Result:
@@ -34,6 +37,8 @@ def merge(results: Sequence[Result]) -> Result:
         return Result(problems=(Problem(code="no-input", message="There was nothing to read."),))
     runs = tuple(run for result in results for run in result.runs)
     findings = _by_id(finding for result in results for finding in result.findings)
+    if sum(bool(result.findings) for result in results) > 1:  # alone, a stored result keeps its ids
+        findings = join_same_bugs(findings)
     suppressed = _by_id(finding for result in results for finding in result.suppressed)
     present = Ids((*findings, *suppressed))
     # Shards are judged afresh: the one that an earlier merge missed may be here now.
@@ -51,6 +56,8 @@ def merge(results: Sequence[Result]) -> Result:
         problems=tuple(dict.fromkeys([*problems, *_shard_problems(runs)])),
         notes=tuple(dict.fromkeys(note for result in results for note in result.notes)),
         runs=runs,
+        rule_files=tuple(dict.fromkeys(name for result in results for name in result.rule_files)),
+        mended_rules=_mended_in_all([result for result in results if result.runs or result.findings]),
         error_paths=merge_error_paths([result.error_paths for result in results if result.error_paths]),
         coverage=merge_coverage([result.coverage for result in results if result.coverage]),
     )
@@ -61,7 +68,7 @@ def apply_baseline(result: Result, baseline: Result) -> Result:
     inherited = [finding for finding in baseline.suppressed if finding.rule == BASELINE]
     known = {f.id: f for f in (*inherited, *baseline.findings) if f.sanitizer != "runtime"}
     known_ids = Ids(known.values())
-    hidden = [f for f in result.findings if f in known_ids and f.sanitizer != "runtime"]
+    hidden = [f for f in result.findings if known_ids.accept(f) and f.sanitizer != "runtime"]
     hidden_ids = {finding.id for finding in hidden}
     present = Ids((*result.findings, *result.suppressed, *result.set_aside))
     gone = [finding for finding in known.values() if finding not in present]
@@ -94,6 +101,13 @@ def _would_show(result: Result, finding: Finding) -> bool:
     whole = all(run.complete for run in result.runs) and all(len(shards) >= total for _, total in shards)
     return whole and any(
         checks.could_show(run, finding.sanitizer, checks.needed(finding)) for run in result.runs
+    )
+
+
+def _mended_in_all(results: Sequence[Result]) -> tuple[str, ...]:
+    others = [set(result.mended_rules) for result in results[1:]]
+    return tuple(
+        rule for first in results[:1] for rule in first.mended_rules if all(rule in o for o in others)
     )
 
 

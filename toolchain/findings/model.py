@@ -38,6 +38,7 @@ class Stack(msgspec.Struct, frozen=True, kw_only=True):
     role: str  # access, allocation, free, previous-access, thread-creation, ...
     frames: tuple[Frame, ...] = ()
     label: str = ""
+    left_out: int = 0  # frames that only the raw log has: repeats, and in a variant those that no rule sees
 
 
 class Injected(msgspec.Struct, frozen=True, kw_only=True):
@@ -82,10 +83,6 @@ class Finding(Report, frozen=True, kw_only=True):
     rule: str | None = None  # under `suppressed`: the rule's text, or "baseline"
     rule_source: str | None = None  # its file:line
     reason: str | None = None  # under `suppressed` and `set_aside`
-
-    @property
-    def ids(self) -> tuple[str, ...]:
-        return self.id, *self.aliases
 
 
 class TestCounts(msgspec.Struct, frozen=True, kw_only=True):
@@ -166,6 +163,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()  # what was not checked, cut or expired
     runs: tuple[RunInfo, ...] = ()
+    rule_files: tuple[str, ...] = ()  # the user's suppression files that were applied
+    mended_rules: tuple[str, ...] = ()  # "FILE:LINE: what it accepts", for those whose finding is gone
     error_paths: ErrorPaths | None = None
     coverage: Coverage | None = None
 

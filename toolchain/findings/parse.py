@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from toolchain.findings import surroundings
 from toolchain.findings.draft import MAX_STACKS, Draft
-from toolchain.findings.frames import ADDRESSED, BARE, FrameCache, is_sanitizer_style
+from toolchain.findings.frames import ADDRESSED, BARE, LIKE_A_FRAME, MANGLED, FrameCache, is_sanitizer_style
 from toolchain.findings.headers import LEAKS_FOLLOW, SUMMARY, TOOLS, Header, kind_of, parse_header
 from toolchain.findings.ledger import Ledger
 from toolchain.findings.lines import MAX_LINE, LineSplitter
@@ -50,9 +50,9 @@ def parse_stream(
 ) -> Parsed:
     """Pass each report to `emit`, keeping none; the result has only problems and notes."""
     parser, splitter = _Parser(emit, context, Ledger(source), addresses), LineSplitter()
-    for piece in pieces:
-        parser.read(splitter.feed(piece))
-    parser.read(splitter.feed("", last=True))
+    for lines in splitter.split(pieces):
+        parser.read(lines)
+        parser.ledger.foreign.read(lines)
     parser.close()
     if splitter.long_lines:
         parser.ledger.note(f"lines longer than {MAX_LINE} characters were read in pieces")
@@ -84,8 +84,11 @@ class _Parser:
                 or "(exit " in line
             ) and self._landmark(line):
                 continue
-            if self.latest and (draft := self._draft_for(line)) and draft.read(line):
-                draft.last_line = self.line_number
+            if self.latest and (draft := self._draft_for(line)):
+                if draft.read(line):
+                    draft.last_line = self.line_number
+                elif "0x" in line and not draft.summarized and not self._frame(line, mangled=True):
+                    self.ledger.stray_frames += bool(LIKE_A_FRAME.search(line))
 
     def close(self) -> None:
         for draft in list(self.drafts.values()):
@@ -108,10 +111,10 @@ class _Parser:
             return None
         return draft
 
-    def _frame(self, line: str) -> bool:
-        match = ADDRESSED.search(line)
+    def _frame(self, line: str, *, mangled: bool = False) -> bool:
+        match = (MANGLED if mangled else ADDRESSED).search(line)
         addressed = match is not None
-        if match is None and not (match := BARE.search(line)):
+        if match is None and (mangled or not (match := BARE.search(line))):
             return False
         number, text = int(match[1]), line[match.end() :]
         frame = self.frames.known.get(text)
@@ -122,13 +125,15 @@ class _Parser:
         if draft is None or draft.channel or self.line_number - draft.last_line > 1:
             draft = self._draft_for(line, binding=True)
         if draft is None or not draft.takes(number):
-            if not is_sanitizer_style(text, addressed):
+            if mangled or not is_sanitizer_style(text, addressed):
                 return False
             if draft and number and not draft.summarized:
-                self.ledger.note("stack frames out of order were left out; two processes may share the log")
+                self.ledger.stray_frames += 1
                 return True
             draft = self._open(None, line)
-        elif not (addressed or is_sanitizer_style(text, False) or draft.awaits(number, self.line_number)):
+        elif (mangled or not (addressed or is_sanitizer_style(text, False))) and not draft.awaits(
+            number, self.line_number
+        ):
             return False
         frames = draft.frames
         if frames is None or (draft.expected and number <= draft.number):
@@ -143,6 +148,7 @@ class _Parser:
         if self.addresses and addressed and frame.module is None and frame.function is None:
             frame = replace(frame, offset=int(match[2], 16))
         frames.append(frame)
+        draft.last_frame = self.line_number, text, addressed
         return True
 
     def _landmark(self, line: str) -> bool:
@@ -228,6 +234,8 @@ class _Parser:
         if draft.header is None:
             self.ledger.unreadable(draft.first_line, "a stack without the first lines of its report")
         elif draft.header.kind:
+            if draft.mend_last_frame(self.context):
+                self.ledger.note("a report is cut off inside a frame")
             report = draft.report(draft.header, self.context)
             if self.ledger.admit(report, draft.header.pid, draft.first_line):
                 self.emit(report)

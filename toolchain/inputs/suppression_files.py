@@ -15,7 +15,7 @@ from toolchain.base.text import decode_exactly
 from toolchain.findings.model import Result
 from toolchain.suppressions import hiding
 from toolchain.suppressions.grammar import parse, require_usable
-from toolchain.suppressions.model import Document
+from toolchain.suppressions.model import SHIPPED, Document
 
 
 def shipped_files() -> list[Path]:
@@ -96,6 +96,6 @@ def _shown(path: Path) -> str:
     """A name that is the same in every checkout, where there is one."""
     absolute = Path(os.path.abspath(path))
     if absolute.parent == shipped("suppressions"):
-        return f"<sanenv>/{absolute.name}"
+        return SHIPPED + absolute.name
     name = absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else path
     return os.fsencode(name).decode(errors="replace")

@@ -8,8 +8,9 @@ from datetime import date
 from pathlib import Path
 
 from toolchain.base.console import say
-from toolchain.base.errors import ConfigError, SetupError
+from toolchain.base.errors import ConfigError, Exit, SetupError
 from toolchain.base.files import write_atomic
+from toolchain.findings.lookup import find
 from toolchain.inputs.loading import load_inputs
 from toolchain.inputs.suppression_files import (
     change_file,
@@ -84,13 +85,31 @@ def add_rule(
     path: Path, finding_id: str, annotation: Annotation, inputs: Sequence[str], *, write: bool
 ) -> adding.Addition:
     evidence = load_evidence(inputs)
-    finding = adding.find(evidence.result, finding_id)
+    finding = find(evidence.result, finding_id)
     before = read_or_empty(path)
     if write:
         before, _ = change_file(
             path, lambda document: adding.plan(document, finding, annotation, evidence, date.today()).document
         )
     return adding.plan(before, finding, annotation, evidence, date.today())
+
+
+def add_all(path: Path, annotation: Annotation, inputs: Sequence[str], *, write: bool) -> adding.Adoption:
+    result = load_evidence(inputs).result
+    if not result.findings and result.exit_code == Exit.UNCHECKED:
+        raise SetupError(
+            "that run could not check, and has no finding to accept", "`sanenv report` says why."
+        )
+    before = read_or_empty(path)
+    if write:
+        before, _ = change_file(
+            path, lambda old: adding.plan_all(old, result, annotation, date.today()).document
+        )
+    if result.problems or not all(run.complete for run in result.runs):
+        say("that run did not cover the whole suite, so the next may find more")
+    if result.tests.failed or result.hangs:
+        say("that run also had failing tests, which no rule hides")
+    return adding.plan_all(before, result, annotation, date.today())
 
 
 def plan_pruning(paths: Sequence[Path], inputs: Sequence[str], *, complete: bool) -> list[Pruning]:

@@ -74,7 +74,5 @@ def _uses(log: Path) -> Iterator[Use]:
 
 
 def _lines(member: Member) -> Iterator[str]:
-    splitter = LineSplitter()
-    for text in decode_blocks(member.blocks):
-        yield from splitter.feed(text)
-    yield from splitter.feed("", last=True)
+    for lines in LineSplitter().split(decode_blocks(member.blocks)):
+        yield from lines

@@ -66,9 +66,12 @@ def runs(stack: Stack, all_frames: bool = False) -> list[Run]:
     shown = {*native[:_MOST_NATIVE], *_python_frames(stack)[:_MOST_PYTHON]}
     shown.update([index for index in own if frames[index].origin == "project"][:1])
     result: list[Run] = []
+    left_out = dict.fromkeys([index for index in foreign if index not in shown][-1:], stack.left_out)
     for visible, members in groupby(enumerate(frames), lambda item: item[0] in shown):
-        chunk = tuple(frame for _, frame in members)
-        result.append(Run(chunk, not visible, "" if visible else _caption(chunk, leading=not result)))
+        indexes = [index for index, _ in members]
+        chunk = tuple(frames[index] for index in indexes)
+        number = len(chunk) + sum(left_out.get(index, 0) for index in indexes)
+        result.append(Run(chunk, not visible, "" if visible else _caption(chunk, number, leading=not result)))
     return result
 
 
@@ -92,15 +95,15 @@ def _python_frames(stack: Stack) -> list[int]:
     """The places of the Python frames, those outside the standard library and other packages first."""
     files = {index: frame.file or "" for index, frame in enumerate(stack.frames) if frame.origin == "python"}
     telling = [index for index, file in files.items() if not _TEST_MACHINERY.search(file)]
-    return sorted(telling, key=lambda index: files[index].startswith("/"))
+    return sorted(telling, key=lambda index: files[index].startswith(("/", "site-packages/", "lib/python3")))
 
 
-def _caption(frames: tuple[Frame, ...], *, leading: bool) -> str:
+def _caption(frames: tuple[Frame, ...], number: int, *, leading: bool) -> str:
     origins = {frame.origin for frame in frames} - {"sanitizer", "system"}
     kind = "interpreter " if origins == {"interpreter"} else ""
     # The outermost of the first frames is the call that the code below made.
     called = frames[-1].function if leading else None
     if not called:
-        return counted(len(frames), f"{kind}frame")
+        return counted(number, f"{kind}frame")
     called = re.sub(r"^_+(?:interceptor_(?:trampoline_)?|[atm]san_(?=mem))", "", called)
-    return f"inside {called}" + (f" ({counted(len(frames), f'{kind}frame')})" if len(frames) > 1 else "")
+    return f"inside {called}" + (f" ({counted(number, f'{kind}frame')})" if number > 1 else "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from toolchain.base.errors import Exit
 from toolchain.findings.model import Finding, Problem, Result, TestCounts
@@ -39,9 +39,11 @@ def overview(result: Result) -> list[tuple[str, str]]:
             ("tests", ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n))
         )
     rows += [("status", f"the command ended with status {run.status}") for run in result.runs if run.status]
+    rows += [("rules from", ", ".join(result.rule_files))] if result.rule_files else []
     rows += _excused("suppressed", result.suppressed)
     rows += _excused("set aside", result.set_aside)
     rows += [("fixed", f"{title(finding)} [{finding.id}]") for finding in result.fixed]
+    rows += _mended(result.mended_rules)
     rows += [*_checked(result), *_error_paths(result), *_coverage(result)]
     return rows + [("note", note) for note in result.notes]
 
@@ -66,12 +68,26 @@ def problem_text(problem: Problem) -> str:
 
 def _excused(label: str, findings: Iterable[Finding]) -> list[tuple[str, str]]:
     reasons = Counter(
-        " - ".join(filter(None, (finding.rule, finding.reason))) or "no reason given" for finding in findings
+        " - ".join(filter(None, (_rule(finding), finding.reason))) or "no reason given"
+        for finding in findings
     )
     rows = [(label, f"{counted(number, 'finding')}: {reason}") for reason, number in reasons.most_common()]
     if len(rows) > _MOST_LISTED + 1:
         rest = sum(number for _, number in reasons.most_common()[_MOST_LISTED:])
         rows[_MOST_LISTED:] = [(label, f"{counted(rest, 'finding')} for other reasons (see --format json)")]
+    return rows
+
+
+def _rule(finding: Finding) -> str | None:
+    return "accepted by id" if (finding.rule or "").startswith("accept:") else finding.rule
+
+
+def _mended(rules: Sequence[str]) -> list[tuple[str, str]]:
+    rows = [("mended", rule) for rule in rules[:_MOST_LISTED]]
+    if rules:
+        rows.append(
+            ("prune", f"`sanenv suppress prune` removes {counted(len(rules), 'rule')} no longer needed")
+        )
     return rows
 
 

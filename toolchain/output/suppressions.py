@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from toolchain.base.text import inert_line
 from toolchain.findings.codec import dump_json
 from toolchain.output.wording import counted
-from toolchain.suppressions.adding import Addition
+from toolchain.suppressions.adding import Addition, Adoption
 from toolchain.suppressions.audit import Audit, Hidden, Verdict
 from toolchain.suppressions.editing import rule_lines
 from toolchain.suppressions.model import Defect, Document
@@ -96,6 +96,17 @@ def addition_text(addition: Addition, *, written: bool) -> str:
     lines += [f"    {line}" for line in rule_lines(rule)]
     lines += ["In this run it hides:", *(f"    {_hidden_line(item)}" for item in addition.hides)]
     return _text(lines)
+
+
+def adoption_text(adoption: Adoption, *, written: bool) -> str:
+    number, name = counted(len(adoption.rules), "finding"), adoption.document.name
+    if not adoption.rules:
+        return "Nothing added: no finding is open."
+    if written:
+        return _text([f"Accepted {number} in {name}. Commit it: from now on, only new findings fail."])
+    return _text(
+        [f"Would accept {number} in {name}:", *(f"    {line}" for line in rule_lines(*adoption.rules))]
+    )
 
 
 def diff_text(before: Document, after: Document) -> str:

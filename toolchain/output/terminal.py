@@ -6,11 +6,12 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from toolchain.base.errors import Exit
 from toolchain.base.text import inert_line
+from toolchain.findings import causes
 from toolchain.findings.model import Finding, Frame, Result, Stack
 from toolchain.output import stacks, summary, wording
 from toolchain.symbols.source_files import SourceFiles
@@ -46,19 +47,14 @@ def result_text(result: Result, *, color: bool = False, width: int = 100, all_fr
     sources = stacks.sources_of(result)
     page = Page(sources, color=color, width=width, all_frames=all_frames)
     in_full = len(result.findings) if all_frames else MOST_IN_FULL
-    for number, finding in enumerate(result.findings, 1):
-        if number <= in_full:
-            page.finding(finding, f"{number}. ")
-            page.line()
-        else:
-            where = stacks.finding_place(finding, sources)
-            page.line(
-                ("bad", f"{number}. {wording.title(finding)}"),
-                ("place", f"  {where}"),
-                ("", f"  [{finding.id}]"),
-            )
+    related = _relations(result.findings)
+    for number, finding in enumerate(result.findings[:in_full], 1):
+        page.finding(finding, f"{number}. ")
+        if number in related:
+            page.labelled("related", [related[number]], "strong", 3, 9)
+        page.line()
     if len(result.findings) > in_full:
-        page.line(("faint", "--all-frames shows these in full too."))
+        page.line(("faint", "The others are in the index below; --all-frames shows them in full too."))
         page.line()
     for hang in result.hangs:
         page.finding(hang, "Timed out: ")
@@ -72,9 +68,24 @@ def result_text(result: Result, *, color: bool = False, width: int = 100, all_fr
         page.labelled(label, [text], "faint", 0, 12)
     if page.folded:
         page.labelled("more", ["`sanenv report --all-frames` unfolds the stacks"], "faint", 0, 12)
+    if len(result.findings) > 1:
+        page.line()
+        page.index(result.findings, related)
     style = {Exit.CLEAN: "good", Exit.FINDINGS: "bad"}.get(result.exit_code, "warn")
     page.line((style, summary.verdict(result)))
     return page.text()
+
+
+def _relations(findings: Sequence[Finding]) -> dict[int, str]:
+    """By a finding's number: the one above it whose cause it shares."""
+    relations: dict[int, str] = {}
+    leader = 0
+    for index, finding in enumerate(findings[1:], 1):
+        if words := causes.shared(finding, findings[leader]):
+            relations[index + 1] = f"to {leader + 1}: {words}"
+        else:
+            leader = index
+    return relations
 
 
 def _wants_color() -> bool:
@@ -130,6 +141,17 @@ class Page:
         for label, values in wording.facts(finding, len(finding.tests) if self._all_frames else 5):
             self.labelled(label, values, "strong", 3, 9)
 
+    def index(self, findings: Sequence[Finding], related: Container[int]) -> None:
+        """`+` marks a finding that shares a cause with the one above."""
+        titles = [wording.shorten(wording.title(finding), 100) for finding in findings]
+        digits, column = len(str(len(findings))), min(max(map(len, titles)), 56)
+        for number, (finding, title) in enumerate(zip(findings, titles, strict=True), 1):
+            self.line(
+                ("faint", f"{number:>{digits}} {'+' if number in related else ' '} {finding.id}  "),
+                ("strong", f"{title:<{column}}  "),
+                ("place", stacks.finding_place(finding, self._sources) or next(iter(finding.tests), "")),
+            )
+
     def _stack(self, heading: str, stack: Stack, around: int) -> None:
         focus, runs = stacks.focus(stack), stacks.runs(stack, self._all_frames)
         self.folded |= any(run.folded for run in runs)
@@ -148,6 +170,8 @@ class Page:
                 if frame is focus:
                     self._source(frame, around)
                     focus = None
+        if self._all_frames and stack.left_out:
+            self.line(("faint", f"     ... and {wording.counted(stack.left_out, 'frame')} in the raw log"))
 
     def _source(self, frame: Frame, around: int) -> None:
         for number, text in self._sources.excerpt(frame, around):

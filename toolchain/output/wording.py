@@ -7,7 +7,7 @@ import re
 from toolchain.findings import failures, uninitialised
 from toolchain.findings.checks import REFERENCE_KINDS
 from toolchain.findings.hints import hint
-from toolchain.findings.identity import place
+from toolchain.findings.identity import identify, place
 from toolchain.findings.model import Finding, Injected, Report
 
 _MEANINGS = {
@@ -51,7 +51,11 @@ _API_MEANINGS = {
     "wrong-allocator-family": "A block was released by another family of allocators than the one that made it.",
 }
 _CAUSES = {"exception": "only an exception from Python code", "memory": "running out of memory"}
-_MOST_OTHER_CALLS = 3
+_WRAPV = (
+    "This shows only because sanenv builds without -fwrapv. The project's usual build gets that flag from "
+    "CPython, so the value wraps there; other compilers and build tools do not promise that."
+)
+_MOST_OTHERS = 3
 
 
 def shorten(text: str, limit: int) -> str:
@@ -95,7 +99,7 @@ def sentence(report: Report) -> str:
     text = _what_happened(report)
     more = []
     if filler := uninitialised.FILLERS.get(pattern := str(report.details.get("uninitialised"))):
-        more.append(f"Uninitialised memory was used: {filler} with {pattern}, which is this value's pattern.")
+        more.append(f"Uninitialised memory was used: {filler} with {pattern}, and that pattern was found.")
     if site := report.injected:
         more.append(f"It happens when {failed_call(site)} fails, which takes {_CAUSES[site.cause]}.")
     return " ".join([text if text.endswith(".") else f"{text}.", *more]) if more else text
@@ -176,6 +180,13 @@ def paragraph(finding: Finding) -> str:
     return " ".join([f"{shorten(title(finding), 300)} [{finding.id}].", sentence(finding), *rest])
 
 
+def other_faults(finding: Finding) -> list[str]:
+    """What else was reported of the same bug."""
+    others = {identify(variant): variant for variant in reversed(finding.variants if finding.aliases else ())}
+    said = (_what_happened(report) for id_, report in reversed(others.items()) if id_ != finding.id)
+    return [text for text in dict.fromkeys(said) if text != _what_happened(finding)][:_MOST_OTHERS]
+
+
 def other_places(finding: Finding) -> list[str]:
     """Where the finding's other reports point, with how often."""
     counts: dict[str, int] = {}
@@ -196,13 +207,15 @@ def facts(finding: Finding, most_tests: int) -> list[tuple[str, list[str]]]:
     rule = f"{finding.rule} ({finding.rule_source})" if finding.rule_source else finding.rule
     sites = dict.fromkeys(variant.injected for variant in finding.variants)
     other_calls = [site for site in sites if site and site != finding.injected]
-    unlisted = len(other_calls) - _MOST_OTHER_CALLS
+    unlisted = len(other_calls) - _MOST_OTHERS
     more_calls = [f"and {counted(unlisted, 'more call')}"] if unlisted > 0 else []
     rows = [
         ("source", [str(finding.details.get("source", ""))]),
+        ("also", other_faults(finding)),
         ("also at", other_places(finding)),
-        ("also if", [f"{failed_call(site)} fails" for site in other_calls[:_MOST_OTHER_CALLS]] + more_calls),
+        ("also if", [f"{failed_call(site)} fails" for site in other_calls[:_MOST_OTHERS]] + more_calls),
         ("also if", [f"a call fails at {at}" for at in [finding.details.get("also_failed_at")] if at]),
+        ("remark", [_WRAPV if "only_without_wrapv" in finding.details else ""]),
         ("then", [str(finding.details.get("then", ""))]),
         ("tests", tests),
         ("during", [", ".join(finding.phases)]),

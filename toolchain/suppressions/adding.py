@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import PurePosixPath
 
 from toolchain.base.errors import ConfigError
-from toolchain.findings.model import Finding, Result
+from toolchain.findings.model import Finding, Result, RunInfo
 from toolchain.suppressions import scope
 from toolchain.suppressions.audit import Hidden, hidden_by
 from toolchain.suppressions.editing import append
 from toolchain.suppressions.evidence import Evidence
 from toolchain.suppressions.grammar import require_usable
-from toolchain.suppressions.hiding import in_force
+from toolchain.suppressions.hiding import apply, in_force, reopen
 from toolchain.suppressions.model import Annotation, Document, Rule
-from toolchain.suppressions.narrowing import propose
-
-_SHORTEST_PREFIX = 4
+from toolchain.suppressions.narrowing import by_id, propose
 
 
 @dataclass(frozen=True)
@@ -30,19 +29,10 @@ class Addition:
     hides: tuple[Hidden, ...]
 
 
-def find(result: Result, wanted: str) -> Finding:
-    """By id, or by the start of one."""
-    everything = {found.id: found for found in (*result.set_aside, *result.suppressed, *result.findings)}
-    prefix = wanted.strip().lower()
-    fitting = [found for found in everything.values() if found.id.startswith(prefix)]
-    if len(fitting) == 1 and len(prefix) >= _SHORTEST_PREFIX:
-        return fitting[0]
-    if len(fitting) > 1:
-        raise ConfigError(f"'{wanted}' starts {len(fitting)} ids", "Give more of the id.")
-    named = [found for found in everything.values() if found.function == wanted] or result.findings
-    choices = ", ".join(f"{found.id} ({found.function or found.kind})" for found in named[:8])
-    remedy = f"Ids here: {choices}{', ...' if named[8:] else ''}" if choices else "Name its run with --run."
-    raise ConfigError(f"no finding has the id '{wanted}'", remedy)
+@dataclass(frozen=True)
+class Adoption:
+    document: Document  # with the rules in it
+    rules: tuple[Rule, ...]
 
 
 def plan(
@@ -54,17 +44,8 @@ def plan(
     tool_if_new: str | None = None,
 ) -> Addition:
     """`tool_if_new` reserves a file for one runtime, where neither its rules nor its name do."""
-    require_usable(document)
     runs = evidence.result.runs
-    if finding.sanitizer == "runtime":
-        raise ConfigError(
-            f"{finding.id} is a failure of the sanitizer itself", "It cannot be hidden; mend its cause."
-        )
-    if annotation.expires and annotation.expires < today:
-        raise ConfigError(f"{annotation.expires} is in the past", "A rule that has expired hides nothing.")
-    if runs and all(scope.holds(annotation.scope, [run]) is False for run in runs):
-        message = f"the run that has this finding is not in the scope {scope.describe(annotation.scope)}"
-        raise ConfigError(message, f"It used Python {runs[0].python} and {runs[0].compiler}.")
+    _check(document, [finding], annotation, runs, today)
     proposal = propose(finding, evidence, _tool_of(document) or tool_if_new)
     rule = replace(proposal.rule, annotation=annotation)
     twin = next((old for old in document.rules if old.text == rule.text and in_force(old, runs, today)), None)
@@ -72,6 +53,34 @@ def plan(
     return Addition(
         changed, twin or changed.rules[-1], not twin, proposal.why_by_id, hidden_by(rule, evidence)
     )
+
+
+def plan_all(document: Document, result: Result, annotation: Annotation, today: date) -> Adoption:
+    """By id, which hides nothing else, suits every sanitizer, and leaves the file fit for a bare runtime."""
+    _check(document, result.findings, annotation, result.runs, today)
+    still_open = apply(reopen(result, [document]), [document], today).findings
+    ordered = sorted(still_open, key=lambda f: (f.file or "~", f.function or "", f.kind, f.id))
+    rules = tuple(replace(by_id(finding), annotation=annotation) for finding in ordered)
+    return Adoption(append(document, *rules) if rules else document, rules)
+
+
+def _check(
+    document: Document,
+    findings: Sequence[Finding],
+    annotation: Annotation,
+    runs: Sequence[RunInfo],
+    today: date,
+) -> None:
+    require_usable(document)
+    if failure := next((finding for finding in findings if finding.sanitizer == "runtime"), None):
+        raise ConfigError(
+            f"{failure.id} is a failure of the sanitizer itself", "It cannot be hidden; mend its cause."
+        )
+    if annotation.expires and annotation.expires < today:
+        raise ConfigError(f"{annotation.expires} is in the past", "A rule that has expired hides nothing.")
+    if runs and all(scope.holds(annotation.scope, [run]) is False for run in runs):
+        message = f"the run that has this finding is not in the scope {scope.describe(annotation.scope)}"
+        raise ConfigError(message, f"It used Python {runs[0].python} and {runs[0].compiler}.")
 
 
 def _tool_of(document: Document) -> str | None:

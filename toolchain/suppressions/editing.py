@@ -11,18 +11,21 @@ from toolchain.suppressions.lint import lint
 from toolchain.suppressions.model import Document, Rule
 
 
-def rule_lines(rule: Rule) -> list[str]:
-    accept = f"# {comments.ACCEPT_FIELD}: {rule.pattern} {comments.one_line(rule.note)}".rstrip()
-    return [*comments.comment_lines(rule.annotation), rule.text if rule.is_native else accept]
+def rule_lines(*rules: Rule) -> list[str]:
+    """Several rules stand under the comments of the first."""
+    texts = (
+        r.text if r.is_native else f"# {comments.ACCEPT_FIELD}: {comments.one_line(r.label)}" for r in rules
+    )
+    return [*comments.comment_lines(rules[0].annotation), *texts]
 
 
-def append(document: Document, rule: Rule) -> Document:
+def append(document: Document, *rules: Rule) -> Document:
     lines, newline = list(document.lines), document.newline
     if lines and not lines[-1].endswith(("\n", "\r")):
         lines[-1] += newline
     if not document.declares_format:
         lines += [*_gap(lines, newline), comments.FORMAT_LINE + newline]
-    lines += [*_gap(lines, newline), *(line + newline for line in rule_lines(rule))]
+    lines += [*_gap(lines, newline), *(line + newline for line in rule_lines(*rules))]
     return _with_lines(document, lines)
 
 
@@ -31,6 +34,8 @@ def remove(document: Document, rules: Collection[Rule]) -> Document:
     lines = dict(enumerate(document.lines, 1))
     doomed = {rule.line for rule in rules}
     kept_blocks = {rule.comments for rule in document.rules if rule.line not in doomed}
+    newline = document.newline
+    next_above: dict[int, int] = {}
     for rule in sorted(rules, key=lambda rule: rule.line):
         del lines[rule.line]
         if rule.comments in kept_blocks:
@@ -38,12 +43,15 @@ def remove(document: Document, rules: Collection[Rule]) -> Document:
         for number in rule.comments:
             if comments.split_field(visible(lines.get(number, "")))[0] in comments.RULE_FIELDS:
                 del lines[number]
-        above = max((number for number in lines if number < rule.line), default=0)
+        above = rule.line - 1
+        while above and above not in lines:
+            above = next_above.get(above, above - 1)
+        next_above[rule.line] = above
         before, after = visible(lines.get(above, "")), visible(lines.get(rule.line + 1, ""))
         if rule.line + 1 in doomed:
             continue
         if above in rule.comments and after:
-            lines[rule.line] = _blank(document.newline)  # or the prose would describe the next rule
+            lines[rule.line] = _blank(newline)  # or the prose would describe the next rule
         elif not before and not after:
             lines.pop(above or rule.line + 1, None)
     return _with_lines(document, [lines[number] for number in sorted(lines)])

@@ -65,7 +65,7 @@ class Evidence:
         return shares
 
     def accepted_by(self, rule: Rule) -> list[Seen]:
-        return [*self.by_id.get(rule.pattern, ()), *self.by_alias.get(rule.pattern, ())]
+        return [seen for id_ in rule.ids for seen in (*self.by_id.get(id_, ()), *self.by_alias.get(id_, ()))]
 
     def ids_matched_by(self, rule: Rule) -> set[str]:
         names = self._ids_by_name.get(rule.type, {})
@@ -90,7 +90,7 @@ class Evidence:
         result = self.result
         if rule.type in ("called_from_lib", "vptr_check"):
             return "reports do not show all that this type of rule hides"
-        if any(finding.sanitizer == "runtime" for finding in result.findings):
+        if self._sanitizer_failed:
             return "the sanitizer itself failed"
         if result.problems:
             return f"the run had a problem: {result.problems[0].message}"
@@ -115,6 +115,10 @@ class Evidence:
         if self.vouched_complete or any(_whole_suites(runs)):
             return ""
         return "no run covered the whole suite" + (": give all shards" if runs[0].shard else "")
+
+    @cached_property
+    def _sanitizer_failed(self) -> bool:
+        return any(finding.sanitizer == "runtime" for finding in self.result.findings)
 
     @cached_property
     def _unsymbolized(self) -> set[str]:

@@ -7,12 +7,13 @@ from datetime import date
 
 from msgspec.structs import replace
 
-from toolchain.findings.group import combine, group, parts, worst_first
+from toolchain.findings.group import accepting_ids, combine, group, parts, worst_first
 from toolchain.findings.model import Finding, Report, Result, RunInfo
 from toolchain.suppressions import scope
 from toolchain.suppressions.matching import Matcher
-from toolchain.suppressions.model import Document, Rule
+from toolchain.suppressions.model import SHIPPED, Document, Rule
 from toolchain.suppressions.pattern import matches_everything
+from toolchain.suppressions.staleness import mended
 
 
 def rules_of(documents: Iterable[Document]) -> list[Rule]:
@@ -28,12 +29,12 @@ def apply(result: Result, documents: Sequence[Document], today: date) -> Result:
     rules = rules_of(documents)
     active = [rule for rule in rules if in_force(rule, result.runs, today)]
     matcher = Matcher(active)
-    accepted = {rule.pattern: rule for rule in reversed(active) if not rule.is_native}
+    accepted = {id_: rule for rule in reversed(active) for id_ in rule.ids}
     still_open: list[Finding] = []
     hidden: list[Finding] = []
     used: dict[Rule, None] = {}
     for finding in result.findings:
-        by_id = next((accepted[id_] for id_ in finding.ids if id_ in accepted), None)
+        by_id = next((accepted[id_] for id_ in accepting_ids(finding) if id_ in accepted), None)
         for rule, share in _split(finding, matcher, by_id).items():
             if rule is None:
                 still_open += share
@@ -41,8 +42,12 @@ def apply(result: Result, documents: Sequence[Document], today: date) -> Result:
                 used[rule] = None
                 hidden += (_credited(piece, rule) for piece in share)
     notes = [*result.notes, *_notes(documents, used, result.runs, today)]
+    names = [document.name for document in documents if not document.name.startswith(SHIPPED)]
+    gone = [rule for rule in mended(result, active) if rule.file in names]
     return replace(
         result,
+        rule_files=tuple(dict.fromkeys([*result.rule_files, *names])),
+        mended_rules=tuple(f"{rule.source}: {rule.text if rule.is_native else rule.label}" for rule in gone),
         findings=tuple(still_open),
         suppressed=(*result.suppressed, *hidden),
         notes=tuple(dict.fromkeys(notes)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal
@@ -11,6 +12,8 @@ from toolchain.suppressions.rule_types import ACCEPT, API_TYPES, TOOL_OF_TYPE
 from toolchain.suppressions.scope import Condition
 
 BOM = "\ufeff"
+SHIPPED = "<sanenv>/"  # how the names of sanenv's own files start
+_OTHER_IDS = re.compile(r"\(also((?: [0-9a-f]{12})+)\)$")
 
 Severity = Literal["fatal", "error", "warning"]
 """The bare runtime stops; the line does not do what it seems to; the line works, but is unwise."""
@@ -43,12 +46,22 @@ class Rule:
         return f"{self.type}:{self.pattern}"
 
     @property
+    def label(self) -> str:
+        return f"{self.pattern} {self.note}".rstrip()
+
+    @property
     def source(self) -> str:
         return f"{self.file}:{self.line}"
 
     @property
     def is_native(self) -> bool:
         return self.type != ACCEPT
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """Those that it accepts: its own, and any that its note ends with, as "(also ID ID)"."""
+        others = _OTHER_IDS.search(self.note)
+        return () if self.is_native else (self.pattern, *(others[1].split() if others else ()))
 
     @property
     def checks(self) -> tuple[str, ...]:

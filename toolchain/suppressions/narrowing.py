@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from toolchain.findings import checks
+from toolchain.findings.group import own_ids
 from toolchain.findings.model import Finding, Report
 from toolchain.suppressions.catch_alls import why_catch_all
 from toolchain.suppressions.evidence import Evidence
@@ -74,8 +75,12 @@ def propose(finding: Finding, evidence: Evidence, tool: str | None = None) -> Pr
 def by_id(finding: Finding) -> Rule:
     words = list(dict.fromkeys([finding.sanitizer, finding.kind]))
     words += ["in", finding.function] if finding.function else []
+    words += [f"({finding.file})"] if finding.file and not finding.file.startswith("/") else []
+    words += ["of", finding.object_type] if finding.object_type else []
     if flags := [f"--{check}" for check in checks.needed(finding) if check in checks.FLAGS]:
         words += ["with", *flags]
+    if others := own_ids(finding)[1:]:
+        words.append(f"(also {' '.join(others)})")
     return Rule(ACCEPT, finding.id, sanitizer=finding.sanitizer, note=" ".join(words))
 
 
