@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from toolchain.base.console import step
 from toolchain.base.errors import SetupError
-from toolchain.base.files import fingerprint, write_atomic
 from toolchain.base.process import run_logged
 from toolchain.environment import backends, elf, metadata, released
 from toolchain.environment.dependencies import Wanted, normalise, read_pyproject
+from toolchain.environment.dependency_install import install_dependencies
 from toolchain.environment.lockfile import Locked
 from toolchain.environment.model import Built, Workspace
 from toolchain.environment.repositories import check_out
@@ -29,16 +32,17 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
         released.instrumented_wheel(line, workspace, locked.packages) for line in values.instrument
     ]
     wheels = [dependency.wheel for dependency in dependencies]
-    lines = list(wanted.lines)
+    lines, dispensable, notes = wanted.needed, list(wanted.dispensable), []
+    install = partial(install_dependencies, venv, plugins=wanted.plugins, locked=locked)
     for wheel in wheels:
-        extras = metadata.extras_named_in([*lines, *values.instrument], metadata.wheel_name(wheel))
+        extras = metadata.extras_named_in([*wanted.lines, *values.instrument], metadata.wheel_name(wheel))
         lines += metadata.requirements_of(wheel, version, extras)
     own = [metadata.wheel_name(wheel) for wheel in wheels]
     declared = normalise(read_pyproject(workspace.package_copy).get("project", {}).get("name", ""))
     shares_venv = bool(values.build_command) or values.editable or not values.build_isolation
     builder = venv if shares_venv else Venv(workspace, workspace.folder / "build-venv")
     if shares_venv:
-        _install_dependencies(venv, [*lines, "pip"], [*own, *filter(None, [declared])], locked)
+        notes = install([*lines, "pip"], dispensable, own=[*own, *filter(None, [declared])])
         if wheels:
             venv.install_wheels(wheels)
     project: list[str] = []
@@ -59,22 +63,17 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
             project = [metadata.wheel_name(wheel)]
             extras = [*wanted.extras, *metadata.extras_named_in(lines, project[0])]
             lines += metadata.requirements_of(wheel, version, extras, wanted.guessed_extras)
+            for extra in (*wanted.dispensable_extras, *metadata.extras_named_in(dispensable, project[0])):
+                dispensable += metadata.requirements_of(wheel, version, (), [normalise(extra)])
         if not wheels:
             raise SetupError(
                 f"{workspace.settings.project / values.package_dir} has no pyproject.toml or setup.py to build",
                 "Run sanenv in the project's folder, set package-dir, or name a package with --instrument.",
             )
-        _install_dependencies(venv, lines, own + project, locked)
+        notes = install(lines, dispensable, own=own + project)
         venv.install_wheels(wheels)
-    return _survey(venv, builder, own, project, dependencies)
-
-
-def _install_dependencies(venv: Venv, lines: Sequence[str], own: Sequence[str], locked: Locked) -> None:
-    done, wanted = venv.path / "dependencies", fingerprint(lines, own, locked.packages)
-    if not done.exists() or done.read_text() != wanted:
-        with step("installing the test dependencies"):
-            venv.install(lines, "the test dependencies", without=own, pins=locked.packages)
-        write_atomic(done, wanted)
+    built = _survey(venv, builder, own, project, dependencies)
+    return replace(built, notes=(*wanted.notes, *notes, *built.notes))
 
 
 def _build(builder: Venv, work: Path, locked: Locked) -> Path:

@@ -8,10 +8,10 @@ from email.parser import BytesHeaderParser
 from pathlib import Path
 
 from packaging.markers import default_environment
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
 from toolchain.base.errors import ConfigError, suggest
-from toolchain.environment.dependencies import normalise
+from toolchain.environment.dependencies.names import normalise, requirement_in
 
 
 def wheel_name(wheel: Path) -> str:
@@ -20,15 +20,8 @@ def wheel_name(wheel: Path) -> str:
 
 def extras_named_in(lines: Iterable[str], name: str) -> list[str]:
     """Test dependencies often name the project itself, as in `project[test]`."""
-    extras: list[str] = []
-    for line in lines:
-        try:
-            requirement = Requirement(line)
-        except InvalidRequirement:
-            continue
-        if normalise(requirement.name) == name:
-            extras += requirement.extras
-    return extras
+    requirements = filter(None, map(requirement_in, lines))
+    return [extra for one in requirements if normalise(one.name) == name for extra in sorted(one.extras)]
 
 
 def requirements_of(
