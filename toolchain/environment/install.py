@@ -11,14 +11,12 @@ from msgspec.structs import replace
 
 from toolchain.base.console import step
 from toolchain.base.errors import SetupError
-from toolchain.base.process import run_logged
 from toolchain.environment import backends, elf, metadata, released
 from toolchain.environment.dependencies import Wanted, normalise, read_pyproject
 from toolchain.environment.dependency_install import install_dependencies
 from toolchain.environment.lockfile import Locked
 from toolchain.environment.model import Built, Workspace
 from toolchain.environment.repositories import check_out
-from toolchain.environment.variables import shell_command
 from toolchain.environment.venv import Venv, recorded_files
 from toolchain.interpreter.ccache import say_statistics
 
@@ -47,8 +45,8 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
             venv.install_wheels(wheels)
     project: list[str] = []
     if values.build_command:
-        with step("running the build command"):
-            _run_scripts(venv, work, values.before_build, values.build_command)
+        with step("running the build command") as update:
+            backends.run_scripts(venv, work, update, values.before_build, values.build_command)
         say_statistics(work)
         project = [
             name
@@ -83,18 +81,10 @@ def _build(builder: Venv, work: Path, locked: Locked) -> Path:
             builder.create()
         if values.before_build:
             builder.install(["pip"], "pip")
-            _run_scripts(builder, work, values.before_build)
+            backends.run_scripts(builder, work, update, values.before_build)
         pins = locked.packages if builder.path == workspace.venv else locked.build_packages
         options = {"config": values.config_settings, "editable": values.editable, "pins": pins}
         return backends.build_wheel(workspace.package_copy, builder, work, update, **options)  # type: ignore[arg-type]
-
-
-def _run_scripts(venv: Venv, work: Path, *scripts: str) -> None:
-    workspace = venv.workspace
-    env = {**backends.build_variables(venv, work), "UV_NO_CACHE": "1"}
-    for script in filter(None, scripts):
-        failure = f"the project's script failed: {script}"
-        run_logged(shell_command(script), workspace.log, failure, env=env, cwd=workspace.project_copy)
 
 
 def _is_from(info: Path, folder: Path) -> bool:
