@@ -26,6 +26,7 @@ runners = {{ aarch64 = ["self-hosted", "linux"] }}
 exclude = [{{ recipe = "preload", architecture = "aarch64" }}]
 branches = ["trunk", "release/**"]
 packages = ["libfoo-dev"]
+merge-requests = false
 [[tool.sanenv.ci.include]]
 recipe = "tsan"
 architecture = "x86_64"
@@ -84,6 +85,7 @@ def test_the_actions_own_steps_pass_actionlint_and_the_script_shellcheck(tmp_pat
     ("schema", "pattern", "count"),
     [
         ("gitlab-ci", ".gitlab/*.yml", 2),
+        ("gitlab-ci", ".gitlab-ci.yml", 1),
         ("github-workflows", ".github/workflows/*.yml", 4),
         ("github-actions", ".github/actions/*/action.yml", 1),
     ],
@@ -215,3 +217,47 @@ def test_sanenv_is_never_installed_by_name_nor_with_a_written_password(tmp_path,
 )
 def test_default_source_is_where_this_sanenv_came_from(record, source):
     assert origin_from(json.dumps(record)) == source
+
+
+RULE = '- if: $CI_PIPELINE_SOURCE == "merge_request_event"'
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("pipeline", "joins"),
+    [
+        (None, True),
+        (f"workflow:\n  rules:\n    {RULE}\n    - if: $CI_COMMIT_TAG\n      when: never\n", True),
+        ("workflow:\n  rules:\n    - if: $CI_MERGE_REQUEST_IID\n", True),
+        ("unit: {script: [make]}\n", False),
+        (f"workflow:\n  rules:\n    {RULE}\n      when: never\n    - when: always\n", False),
+        (f"workflow:\n  rules:\n    # {RULE}\n    - if: $CI_MERGE_REQUEST_ID == null\n", False),
+        (f"workflow:\n  name: a\nlint:\n  rules:\n    {RULE}\n", False),
+    ],
+    ids=range(7),
+)
+def test_gitlab_jobs_never_start_a_merge_request_pipeline_of_their_own(tmp_path, pipeline, joins):
+    write_project(tmp_path)
+    if pipeline:
+        (tmp_path / ".gitlab-ci.yml").write_text(pipeline)
+    assert init(tmp_path, "gitlab") == init(tmp_path, "gitlab", check=True) == 0
+    jobs = read(tmp_path / ".gitlab/sanenv.yml")
+    test, report, pack = (
+        [rule["if"] for rule in jobs[f".sanenv-{kind}"]["rules"]] for kind in ("test", "report", "pack")
+    )
+    assert test == report and ("merge_request_event" in str([*test, *pack])) == joins
+    assert ("!= $CI_DEFAULT_BRANCH" in str(test)) != joins and "!= $CI_DEFAULT_BRANCH" not in str(pack)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(("flags", "publishes"), [((), True), (("--no-release",), False)])
+def test_publishing_is_announced_and_can_be_declined(tmp_path, flags, publishes):
+    done = sanenv("ci", "init", "--service=github", "--service=gitlab", *flags, cwd=write_project(tmp_path))
+    assert (done.returncode, "will publish" in done.stderr and "--no-release" in done.stderr) == (
+        0,
+        publishes,
+    )
+    assert (
+        any("sanenv-toolchains" in file.read_text() for file in tmp_path.glob(".git??*/**/*.yml"))
+        == publishes
+    )

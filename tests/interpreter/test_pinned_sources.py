@@ -2,15 +2,18 @@
 
 import hashlib
 import http.server
+import re
 import subprocess
 import threading
 import time
 
 import pytest
 from projects_support import default_prefix
-from support import sanenv
+from support import need, sanenv
 
 from toolchain.base.errors import SetupError
+from toolchain.interpreter.apt import apt_archives
+from toolchain.interpreter.host import os_release
 from toolchain.interpreter.pyenv import export_python_build
 from toolchain.interpreter.sources import fetch_tarball, source_identity, unpack_source
 from toolchain.recipe.loading import load_recipe
@@ -27,6 +30,12 @@ class Mirror(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
         manner = self.path.split("/")[-2]
+        if manner == "dropping" and len(self.server.asked) < 3:
+            return None
+        if "pyenv.git" in self.path:
+            return self.serve_git()
+        if manner in {"dropping", "python3.13"}:
+            manner = "good"
         if manner == "flaky":
             manner = "good" if len(self.server.asked) > 2 else ("cut", "busy")[len(self.server.asked) - 1]
         if manner not in {"good", "lying", "cut", "stalled"}:
@@ -36,6 +45,14 @@ class Mirror(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write({"good": CONTENT, "lying": CONTENT[::-1]}.get(manner, CONTENT[:100]))
         return time.sleep(2 if manner == "stalled" else 0)
+
+    def serve_git(self):
+        """A dropped connection, an error, and then a repository without commits."""
+        if len(self.server.asked) < 3:
+            return self.send_error(503) if len(self.server.asked) == 2 else None
+        self.send_response(200)
+        self.end_headers()
+        return None
 
     def log_message(self, *args):
         pass
@@ -73,6 +90,36 @@ def test_a_passing_fault_is_retried_and_the_store_keeps_the_result(server):
     assert fetch().read_bytes() == CONTENT and len(server.asked) == 3
     kept.write_bytes(b"rotted")
     assert fetch(f"{server.url}/good").read_bytes() == CONTENT
+
+
+def test_a_dropped_connection_is_retried(server):
+    assert fetch(f"{server.url}/dropping").read_bytes() == CONTENT and len(server.asked) == 3
+
+
+def test_the_fetch_of_pyenv_is_retried_until_the_server_answers(server, tmp_path):
+    settings = SettingsFile(sources=("mirror",), mirrors=(server.url,))
+    with pytest.raises(SetupError) as caught:
+        export_python_build(Pyenv(commit="0" * 40), settings, tmp_path / "a")
+    assert len(server.asked) > 3 and not re.search("503|Empty reply", caught.value.details)
+
+
+def test_apt_sources_may_name_a_file_of_mirrors(server, tmp_path, monkeypatch):
+    need("apt-get")
+    mirrors = f"# {server.url}/no\n\n{server.url}/b\n{server.url}/a/\tpriority:1 arch:amd64\n"
+    (tmp_path / "mirrors.txt").write_text(mirrors)
+    (tmp_path / "sources.list").write_text(
+        f"deb mirror+file:{tmp_path}/mirrors.txt {os_release()['VERSION_CODENAME']} main\n"
+    )
+    (tmp_path / "apt.conf").write_text(
+        f'Dir::Etc::sourcelist "{tmp_path}/sources.list"; Dir::Etc::sourceparts "-"; Dir::Cache "{tmp_path}";'
+    )
+    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
+    assert apt_archives() == [f"{server.url}/a/", f"{server.url}/b/"]
+    assert (
+        fetch_tarball(Python(version="3.13.5"), PIN, SettingsFile(sources=("distro",))).read_bytes()
+        == CONTENT
+    )
+    assert server.asked == ["/a/pool/main/p/python3.13/python3.13_3.13.5.orig.tar.xz"]
 
 
 def test_a_proxy_is_used(server, monkeypatch):

@@ -103,3 +103,13 @@ GROUPS = "[dependency-groups]\nbase = ['a']\ndev = ['d']\n"
 def test_test_dependencies_are_found_as_projects_declare_them(project, files, lines, extras):
     wanted = find_test_dependencies(load_settings(project(files)))
     assert (list(wanted.lines), list(wanted.extras)) == (lines, extras)
+
+
+def test_a_file_named_sanenv_supp_needs_no_setting(tmp_path):
+    (usual := tmp_path / "sanenv.supp").touch()
+    assert load_settings(tmp_path, {"suppressions": ("/b.supp",)}).values.suppressions == (
+        str(usual),
+        "/b.supp",
+    )
+    (tmp_path / "sanenv.toml").write_text("suppressions = []")
+    assert load_settings(tmp_path).suppressions == ()

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from toolchain.base.text import inert as inert
+from toolchain.base.text import inert
 
 Update = Callable[[str, float | None], None]
 """Tells a running step its phase and the fraction done, if known."""

@@ -5,8 +5,10 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit, urlunsplit
 
 from toolchain.base.console import step
@@ -14,6 +16,8 @@ from toolchain.base.console import step
 CONNECT_SECONDS = 4
 ATTEMPTS = 3
 MAX_BYTES = 4 << 30
+
+T = TypeVar("T")
 
 
 class Unavailable(Exception):
@@ -24,8 +28,21 @@ class NotThere(Unavailable):
     """The server answered, and has no such file."""
 
 
-class _Transient(Unavailable):
-    pass
+class Transient(Unavailable):
+    """Asking again may help."""
+
+
+def retrying(attempt: Callable[[], T]) -> T:
+    for number in range(1, ATTEMPTS):
+        with suppress(Transient):
+            return attempt()
+        time.sleep(0.3 * number)
+    return attempt()
+
+
+def connection_failure(reason: str, started: float) -> Unavailable:
+    """Only one that came quickly is tried again, so that a place out of reach costs seconds."""
+    return (Transient if time.monotonic() - started < CONNECT_SECONDS / 2 else Unavailable)(reason)
 
 
 def without_secrets(url: str) -> str:
@@ -43,14 +60,7 @@ def download(
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
-        for attempt in range(1, ATTEMPTS + 1):
-            try:
-                digest = _fetch(url, partial, headers or {})
-                break
-            except _Transient:
-                if attempt == ATTEMPTS:
-                    raise
-                time.sleep(0.3 * attempt)
+        digest = retrying(lambda: _fetch(url, partial, headers or {}))
         if sha256 and digest not in sha256:
             raise Unavailable(f"wrong checksum: got {digest}")
         partial.replace(target)
@@ -66,16 +76,20 @@ def _fetch(url: str, partial: Path, headers: Mapping[str, str]) -> str:
     stall_seconds = float(os.environ.get("SANENV_NETWORK_TIMEOUT", "15"))
     # A server that calls a .tgz "gzip-encoded" must not get it unpacked on the way.
     plain = {"Accept-Encoding": "identity", **headers}
+    started = time.monotonic()
     try:
         response = requests.get(url, headers=plain, stream=True, timeout=(CONNECT_SECONDS, stall_seconds))
+    # An exception's text holds the full address, which may hold a token.
+    except requests.Timeout as error:
+        raise Unavailable(f"no answer in time ({type(error).__name__})") from None
+    except requests.ConnectionError as error:
+        raise connection_failure(f"cannot be reached ({type(error).__name__})", started) from None
     except requests.RequestException as error:
-        # The exception's text holds the full address, which may hold a token.
-        reason = "no answer in time" if isinstance(error, requests.Timeout) else "cannot be reached"
-        raise Unavailable(f"{reason} ({type(error).__name__})") from None
+        raise Unavailable(f"cannot be reached ({type(error).__name__})") from None
     with response:
         if response.status_code != 200:
             retry = response.status_code >= 500 or response.status_code == 429
-            raise (_Transient if retry else NotThere)(f"HTTP {response.status_code}")
+            raise (Transient if retry else NotThere)(f"HTTP {response.status_code}")
         length = response.headers.get("Content-Length", "")
         total = int(length) if length.isdigit() else 0
         name = Path(urlsplit(url).path).name
@@ -92,7 +106,7 @@ def _fetch(url: str, partial: Path, headers: Mapping[str, str]) -> str:
             except ReadTimeoutError:
                 raise Unavailable(f"stalled after {size} bytes") from None
             except HTTPError:
-                raise _Transient(f"cut off after {size} bytes") from None
+                raise Transient(f"cut off after {size} bytes") from None
             if size < total:
-                raise _Transient(f"cut off after {size} bytes")
+                raise Transient(f"cut off after {size} bytes")
     return digest.hexdigest()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from toolchain.base.errors import ConfigError
-from toolchain.base.text import decode, decode_exactly
+from toolchain.base.text import decode
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _DEEPEST_TOML = 100
@@ -29,14 +29,6 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}", "Check the path and its permissions.") from error
-
-
-def detect_encoding(data: bytes) -> str:
-    """The codec for a text file's bytes; a byte order mark is left for the caller."""
-    try:
-        return decode_exactly(data)[1]
-    except UnicodeDecodeError as error:
-        return error.encoding
 
 
 def read_text(path: Path) -> str:

@@ -55,6 +55,7 @@ class CiTable(Table, frozen=True):
     packages: tuple[str, ...] = ()
     sarif: bool = True
     release: bool = True
+    merge_requests: bool | None = None
 
 
 def load_ci_table(settings: Settings, flags: Mapping[str, Any] | None = None) -> CiTable:

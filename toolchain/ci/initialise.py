@@ -6,20 +6,25 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from toolchain.base.console import inert, say, warn
+from toolchain.base.console import say, warn
 from toolchain.base.errors import ConfigError, Exit
 from toolchain.base.files import read_text, write_atomic
-from toolchain.ci import quoting, stamps
+from toolchain.base.text import inert
+from toolchain.ci import gitlab, stamps
 from toolchain.ci.config import load_ci_table
 from toolchain.ci.installation import install_source
 from toolchain.ci.matrix import expand_matrix
 from toolchain.ci.repository import survey_repository
-from toolchain.ci.workflows import Workflows
+from toolchain.ci.workflows import TOOLCHAIN_RELEASE, Workflows
 from toolchain.recipe.settings import Settings
 
 _NO_SOURCE = """CI does not know yet where to install sanenv from, and its jobs will fail until it does.
   Set install = "git+https://HOST/PATH@COMMIT" (or a wheel's address, or its path in this repository)
   in [tool.sanenv.ci] and run this again; or put that value into a CI variable or secret named SANENV_INSTALL."""
+_PUBLISHED_TO = {
+    "github": f"on GitHub, in a new pre-release named {TOOLCHAIN_RELEASE} and in every release that you publish",
+    "gitlab": "on GitLab, in the project's package registry, with a link from every release",
+}
 
 
 def initialise(
@@ -48,11 +53,17 @@ def initialise(
     for name, text in files.items():
         _update(repository.root, name, text, states[name], force=force)
     if "gitlab" in services:
-        _include_in_pipeline(repository.root, workflows.gitlab_file)
+        _include_in_pipeline(repository.root, workflows)
         if any(cell.container.volumes or cell.container.options for cell in cells):
             warn(
                 "GitLab takes a container's volumes and options from the runner's config.toml, not from here"
             )
+    if workflows.packed:
+        places = " and ".join(_PUBLISHED_TO[service] for service in dict.fromkeys(services))
+        say(
+            f"these workflows will publish each instrumented interpreter {places}.\n"
+            "  To publish nothing, add --no-release, or set release = false in [tool.sanenv.ci]."
+        )
     if not workflows.packed and (repository.root / workflows.github_release_file).exists():
         warn(f"no toolchain is to be released any more; remove {workflows.github_release_file}")
     if not install:
@@ -75,14 +86,22 @@ def _update(root: Path, name: str, text: str, state: stamps.State, *, force: boo
     _tell("wrote", name)
 
 
-def _include_in_pipeline(root: Path, name: str) -> None:
+def _include_in_pipeline(root: Path, workflows: Workflows) -> None:
     """.gitlab-ci.yml is the user's from the start."""
-    pipeline, include = root / ".gitlab-ci.yml", f"include:\n  - local: {quoting.yaml(name)}\n"
+    pipeline = root / gitlab.PIPELINE
     if not pipeline.exists():
-        write_atomic(pipeline, include)
+        write_atomic(pipeline, workflows.gitlab_pipeline())
         _tell("wrote", pipeline.name)
-    elif name not in read_text(pipeline):
-        warn(f"GitLab runs none of this until you add these lines to {pipeline.name}:\n{include}")
+    elif workflows.gitlab_file not in read_text(pipeline):
+        warn(
+            f"GitLab runs none of this until you add these lines to {pipeline.name}:\n{workflows.gitlab_include}"
+        )
+    if workflows.table.merge_requests is None and not workflows.joins_merge_requests:
+        tell = warn if gitlab.has_merge_request_jobs(root) else say
+        tell(
+            "on GitLab the jobs run in branch pipelines. If merge request pipelines decide what you merge, set "
+            "merge-requests = true in [tool.sanenv.ci]"
+        )
 
 
 def _tell(what: str, name: str) -> None:

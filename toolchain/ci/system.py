@@ -34,8 +34,7 @@ def install_missing(settings: Settings, wanted: Sequence[str]) -> None:
         elif not host.which("g++"):
             first.append(_BESIDE_FETCHED)
     installer.install(first)
-    check = preflight.missing_for_sanitizers if recipe.python.stock else preflight.missing_for_build
-    second = [missing.packages for missing in check(recipe, find_compiler(pin, fetch=fetch))]
+    second = [missing.packages for missing in preflight.missing_for(recipe, find_compiler(pin, fetch=fetch))]
     launcher = "" if pin.launcher in {"auto", "none", ""} else shlex.split(pin.launcher)[0]
     if launcher.isalnum() and not host.which(launcher):
         second.append((launcher, launcher))

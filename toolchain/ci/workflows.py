@@ -8,7 +8,7 @@ from typing import Any
 
 from toolchain.base.files import shipped
 from toolchain.base.home import LAYOUT
-from toolchain.ci import quoting
+from toolchain.ci import gitlab, quoting
 from toolchain.ci.config import CiTable
 from toolchain.ci.matrix import Cell, github_entries, slug
 from toolchain.ci.repository import Repository
@@ -46,6 +46,21 @@ class Workflows:
     def github_release_file(self) -> str:
         return f".github/workflows/{self.name}-toolchains.yml"
 
+    @property
+    def joins_merge_requests(self) -> bool:
+        chosen = self.table.merge_requests
+        return gitlab.runs_merge_request_pipelines(self.repository.root) if chosen is None else chosen
+
+    def gitlab_pipeline(self) -> str:
+        """For a project that has none."""
+        if self.joins_merge_requests:
+            return self._render("gitlab-pipeline.yml", included=self.gitlab_file)
+        return self.gitlab_include
+
+    @property
+    def gitlab_include(self) -> str:
+        return f"include:\n  - local: {quoting.yaml(self.gitlab_file)}\n"
+
     def github(self) -> dict[str, str]:
         tests, release = f".github/workflows/{self.name}.yml", self.github_release_file
         files = {f"{_ACTION}/{name}": _shipped_text(name) for name in ("action.yml", "bootstrap.sh")}
@@ -70,6 +85,7 @@ class Workflows:
             paths=quoting.gitlab_patterns(self._test_paths(*own)),
             pin_paths=quoting.gitlab_patterns(self._pin_paths(*own)),
             cells=self.cells,
+            merge_requests=self.joins_merge_requests,
             script=_GITLAB_SCRIPT,
             store_layout=LAYOUT,
             usual_image=_GITLAB_IMAGE,

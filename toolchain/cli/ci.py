@@ -40,6 +40,11 @@ def command() -> None:
 @_architectures
 @_shards
 @click.option("--container", metavar="IMAGE", help="Run the jobs in this image.")
+@click.option(
+    "--release/--no-release",
+    default=None,
+    help="Whether CI publishes the built interpreters to the project's releases.  [default: release]",
+)
 @click.option("--force", is_flag=True, help="Replace edited files too, keeping a copy of each.")
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if a file is absent or outdated.")
 def init(project: Path, services: tuple[str, ...], force: bool, check: bool, **flags: Any) -> None:

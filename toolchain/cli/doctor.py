@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from toolchain.base.console import inert
 from toolchain.base.errors import Exit
+from toolchain.base.text import inert
 from toolchain.cli import options
 
 

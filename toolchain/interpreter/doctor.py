@@ -84,8 +84,7 @@ def _store() -> str:
 
 
 def _packages(plan: Plan) -> str:
-    needs = preflight.missing_for_sanitizers if plan.stock_python else preflight.missing_for_build
-    preflight.require(needs(plan.recipe, plan.compiler))
+    preflight.require_machine(plan.recipe, plan.compiler)
     return "build tools, headers and sanitizer runtimes are installed"
 
 

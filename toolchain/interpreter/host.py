@@ -8,8 +8,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from toolchain.base.console import say_once
+
 _KEPT = ("HOME", "USER", "LOGNAME", "DISTCC_", "SCCACHE_")
 _PERSONALITY_QUERY, _ADDR_NO_RANDOMIZE = 0xFFFFFFFF, 0x40000
+LAYOUT_REMEDY = (
+    "In Docker, add --security-opt seccomp=unconfined. Or, on the host: sudo sysctl vm.mmap_rnd_bits=28"
+)
 COMPILER_MARKER = ".sanenv-compilers"
 
 
@@ -63,12 +68,17 @@ def install_command(packages: Iterable[tuple[str, str]]) -> str:
     return f"{'sudo ' if os.getuid() else ''}{'dnf' if dnf else 'apt-get'} install -y {names}"
 
 
-def fix_address_layout() -> None:
-    """Switch address randomisation off for child processes: older runtimes crash at random under its widest."""
+def fix_address_layout() -> bool:
+    """Switch address randomisation off for child processes: the runtimes cannot start under its widest."""
     import ctypes
 
     personality = ctypes.CDLL(None).personality
     personality.argtypes = [ctypes.c_ulong]
     current = personality(_PERSONALITY_QUERY)
-    if current != -1:
-        personality(current | _ADDR_NO_RANDOMIZE)
+    if current != -1 and personality(current | _ADDR_NO_RANDOMIZE) != -1:
+        return True
+    say_once(
+        "warning: personality() is refused here, as by Docker's default seccomp profile, so addresses stay "
+        f"random and a sanitizer may fail to start.\n  {LAYOUT_REMEDY}"
+    )
+    return False

@@ -8,11 +8,13 @@ from pathlib import Path
 import msgspec
 
 from toolchain.base.errors import SetupError
+from toolchain.base.process import capture
 from toolchain.interpreter import host
 from toolchain.interpreter.compilers import Compiler, runtime_packages
 from toolchain.recipe.model import Recipe
 
 _NATIVE = Path(__file__).with_name("native")
+_STARTS = 20  # an older ASan fails about one start in four
 _PROGRAMS = {
     "bash": ("bash", "bash"),
     "git": ("git", "git"),
@@ -39,11 +41,22 @@ class Missing(msgspec.Struct, frozen=True):
     packages: tuple[str, str]  # for apt and for dnf
 
 
-def missing_for_build(recipe: Recipe, compiler: Compiler) -> list[Missing]:
+def require_machine(recipe: Recipe, compiler: Compiler) -> None:
+    require(missing_for(recipe, compiler))
+    _require_runtime_start(recipe, compiler)
+
+
+def missing_for(recipe: Recipe, compiler: Compiler) -> list[Missing]:
+    return ([] if recipe.python.stock else _missing_for_build(recipe, compiler)) + _missing_runtimes(
+        recipe, compiler
+    )
+
+
+def _missing_for_build(recipe: Recipe, compiler: Compiler) -> list[Missing]:
     missing = [Missing(name, packages) for name, packages in _PROGRAMS.items() if not host.which(name)]
     headers = _HEADERS | (_HEADERS_FROM_3_14 if recipe.python.series >= (3, 14) else {})
     missing += [Missing(name, headers[name]) for name in headers if _lacks_header(name, recipe, compiler)]
-    return missing + missing_for_sanitizers(recipe, compiler)
+    return missing
 
 
 def _lacks_header(name: str, recipe: Recipe, compiler: Compiler) -> bool:
@@ -51,7 +64,7 @@ def _lacks_header(name: str, recipe: Recipe, compiler: Compiler) -> bool:
     return "lacking" in compiler.run("-E", "-P", *recipe.build.cflags, f"-DHEADER=<{name}>", question).stdout
 
 
-def missing_for_sanitizers(recipe: Recipe, compiler: Compiler) -> list[Missing]:
+def _missing_runtimes(recipe: Recipe, compiler: Compiler) -> list[Missing]:
     packages = runtime_packages(compiler)
     missing = []
     with tempfile.TemporaryDirectory() as folder:
@@ -60,6 +73,23 @@ def missing_for_sanitizers(recipe: Recipe, compiler: Compiler) -> list[Missing]:
         if compiler.run(f"-fsanitize={sanitize}", source, "-o", Path(folder, "main"), cxx=True).returncode:
             missing.append(Missing(f"the sanitizer runtimes of {compiler}", packages))
     return missing + missing_symbolizer(compiler)
+
+
+def _require_runtime_start(recipe: Recipe, compiler: Compiler) -> None:
+    """Where addresses stay random, a runtime may fail now and then. Learn that before minutes of building."""
+    if host.fix_address_layout():
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "main")
+        words = f"-fsanitize={recipe.runtime}", _NATIVE / "links.cpp", "-o", program
+        compiler.compile("a test program", *words, cxx=True)
+        for _ in range(_STARTS):
+            if (done := capture([program], env={"ASAN_OPTIONS": "detect_leaks=0"}, timeout=10)).returncode:
+                raise SetupError(
+                    f"the {recipe.runtime} sanitizer does not start reliably while personality() is refused",
+                    host.LAYOUT_REMEDY,
+                    details=done.stderr[:1000],
+                )
 
 
 def missing_symbolizer(compiler: Compiler) -> list[Missing]:

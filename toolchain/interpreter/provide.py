@@ -67,12 +67,11 @@ def _make(plan: Plan, settings: SettingsFile) -> None:
     remove_tree(staged)
     staged.parent.mkdir(parents=True, exist_ok=True)
     try:
+        preflight.require_machine(plan.recipe, plan.compiler)
         if plan.stock_python:
-            preflight.require(preflight.missing_for_sanitizers(plan.recipe, plan.compiler))
             stock.prepare_stock(plan, staged)
             self_test(store.interpreter_in(staged, plan))
         else:
-            preflight.require(preflight.missing_for_build(plan.recipe, plan.compiler))
             _build(plan, settings, staged)
         store.publish(staged, store.describe(plan))
     finally:

@@ -17,7 +17,7 @@ _MODULES = "ssl, zlib, ctypes, sqlite3"
 _CAUSES = {
     "ptrace": "LeakSanitizer cannot work under a debugger, strace or a sandbox that forbids ptrace; "
     "in Docker, add --cap-add=SYS_PTRACE.",
-    "Shadow memory range|unexpected memory mapping|ADDR_NO_RANDOMIZE": "Run: sudo sysctl vm.mmap_rnd_bits=28",
+    "Shadow memory range|unexpected memory mapping|ADDR_NO_RANDOMIZE|disable ASLR": host.LAYOUT_REMEDY,
     "ReserveShadowMemoryRange|failed to allocate": "Lift the limit on address space: ulimit -v unlimited",
     "symbolizer": "Install llvm-symbolizer.",
 }

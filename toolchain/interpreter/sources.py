@@ -15,8 +15,8 @@ from toolchain.base.errors import ConfigError, SetupError
 from toolchain.base.files import file_sha256, fingerprint
 from toolchain.base.home import lock_path, store_root
 from toolchain.base.locks import exclusive
-from toolchain.base.process import capture, run_logged
-from toolchain.interpreter import host
+from toolchain.base.process import run_logged
+from toolchain.interpreter.apt import apt_archives
 from toolchain.interpreter.pyenv import definition_checksums, pyenv_roots
 from toolchain.recipe.model import Python, Recipe
 from toolchain.recipe.settings import SettingsFile
@@ -131,18 +131,7 @@ def _places(
             yield source, f"https://www.python.org/ftp/python/{release}", names[:2]
         else:
             originals = [f"{series}_{version}.orig.tar.{suffix}" for suffix in ("xz", "gz")]
-            yield from ((source, f"{archive}pool/main/p/{series}", originals) for archive in _apt_archives())
-
-
-def _apt_archives() -> list[str]:
-    """The distribution's own archives, as apt is set up to reach them."""
-    codename = host.os_release().get("VERSION_CODENAME")
-    if not codename or not shutil.which("apt-get"):
-        return []
-    listing = capture(["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"])
-    targets = [line.split() for line in listing.stdout.splitlines()]
-    own = sorted(target for target in targets if len(target) == 2 and target[0].startswith(codename))
-    return list(dict.fromkeys(address for _, address in own if address.startswith("http")))
+            yield from ((source, f"{archive}pool/main/p/{series}", originals) for archive in apt_archives())
 
 
 def _take(place: str, names: Sequence[str], checksums: Sequence[str], kept: Path) -> None:

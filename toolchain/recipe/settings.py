@@ -126,6 +126,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return as_locked(recipe, entry) if entry and self.values.locked else recipe
 
 
+_USUAL_SUPPRESSIONS = "sanenv.supp"
 _PATHS = {"out", "baseline", "durations", "suppressions", "requirements", "mirrors", "stores"}
 _COMMA_LISTS = {"profile", "sources", "test-extras", "test-groups", "mirrors", "stores"}
 _WORD_LISTS = {"instrument", "test-requires", "cflags", "ldflags", "pytest-args", "light-files"}
@@ -149,6 +150,8 @@ def load_settings(project: Path, flags: Mapping[str, Any] | None = None) -> Sett
         variable = f"SANENV_{key.upper().replace('-', '_')}"
         if os.environ.get(variable) and key not in _ONLY_IN_FILES:
             merged |= _layer({key: os.environ[variable]}, Path.cwd(), variable)
+    if "suppressions" not in merged and (project / _USUAL_SUPPRESSIONS).is_file():
+        merged["suppressions"] = [str(project / _USUAL_SUPPRESSIONS)]
     given = {key: value for key, value in (flags or {}).items() if value is not None and value != ()}
     from_flags = _layer(given, Path.cwd(), "command line")
     for key in ("suppressions", "instrument"):  # several compose
