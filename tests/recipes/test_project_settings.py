@@ -4,6 +4,8 @@ from toolchain.base.errors import ConfigError
 from toolchain.environment.dependencies import find_test_dependencies
 from toolchain.recipe.settings import load_settings
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def project(tmp_path):
@@ -113,3 +115,9 @@ def test_a_file_named_sanenv_supp_needs_no_setting(tmp_path):
     )
     (tmp_path / "sanenv.toml").write_text("suppressions = []")
     assert load_settings(tmp_path).suppressions == ()
+
+
+def test_the_flags_are_kept_in_a_form_that_holds_in_any_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = load_settings(tmp_path, {"suppressions": ("a.supp",), "python": "bin/python", "threads": None})
+    assert given.flags == {"suppressions": [f"{tmp_path}/a.supp"], "python": f"{tmp_path}/bin/python"}

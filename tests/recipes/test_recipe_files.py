@@ -4,9 +4,12 @@ import pytest
 from support import sanenv
 
 from toolchain.base.errors import ConfigError
+from toolchain.interpreter.compilers import Compiler
 from toolchain.interpreter.plan import plan_interpreter
 from toolchain.recipe.loading import load_recipe, shipped_recipes
 from toolchain.recipe.settings import load_settings
+
+pytestmark = pytest.mark.quick
 
 
 @pytest.fixture
@@ -97,7 +100,10 @@ def test_new_then_show(tmp_path):
     assert sanenv("recipe", "new", "ci/mine", cwd=tmp_path).returncode == 2
 
 
-def test_the_key_changes_exactly_with_the_binary(recipe, tmp_path):
+def test_the_key_changes_exactly_with_the_binary(recipe, tmp_path, monkeypatch):
+    compiler = Compiler(family="gcc", version="12.2.0", banner="12.2.0", cc="", cxx="")
+    monkeypatch.setattr("toolchain.interpreter.compilers._installed", lambda pin: [compiler])
+
     def key(text):
         return plan_interpreter(recipe(f'extend = "asan"\n{text}'), load_settings(tmp_path)).key
 

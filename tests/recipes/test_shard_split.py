@@ -1,7 +1,10 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from toolchain.probe.shards import split
+
+pytestmark = pytest.mark.quick
 
 
 @given(st.dictionaries(st.text(max_size=4), st.floats(0.01, 100), max_size=30), st.integers(1, 6))

@@ -95,6 +95,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     project: Path
     source: str  # the file they came from, for messages
     values: SettingsFile
+    flags: dict[str, Any] = {}  # those given, in a form that means the same from any folder
     python_origin: str = ""  # where the setting python was given
     reads_lock: bool = True
 
@@ -154,12 +155,19 @@ def load_settings(project: Path, flags: Mapping[str, Any] | None = None) -> Sett
         merged["suppressions"] = [str(project / _USUAL_SUPPRESSIONS)]
     given = {key: value for key, value in (flags or {}).items() if value is not None and value != ()}
     from_flags = _layer(given, Path.cwd(), "command line")
+    portable = {key: _from_anywhere(key, value) for key, value in from_flags.items()}
     for key in ("suppressions", "instrument"):  # several compose
         from_flags[key] = list(dict.fromkeys([*merged.get(key, ()), *from_flags.get(key, ())]))
     values = convert(merged | from_flags, SettingsFile, source)
     outside_flags = "SANENV_PYTHON" if os.environ.get("SANENV_PYTHON") else f"{source}: python"
     python_origin = "--python" if "python" in given else outside_flags
-    return Settings(project=project, source=source, values=values, python_origin=python_origin)
+    return Settings(
+        project=project, source=source, values=values, flags=portable, python_origin=python_origin
+    )
+
+
+def _from_anywhere(key: str, value: Any) -> Any:
+    return os.path.abspath(value) if key == "python" and "/" in value else value
 
 
 def _project_table(project: Path) -> tuple[str, object]:
