@@ -113,6 +113,28 @@ def test_origin_in_a_bare_log(text, origin):
         ("in std::vector<int>::at(long) <null> (/env/own.so+0x1)", "system", False),
         ("in pybind11::cast<int>(int) /x/cast.h:1 (/env/own.so+0x1)", "dependency", True),
         ("in __Pyx_GetItemInt own.c:1 (/env/own.so+0x1)", "dependency", True),
+        (
+            "in <T as pyo3::conversion::IntoPyObjectExt>::into_py_any <null> (/env/own.so+0x1)",
+            "dependency",
+            True,
+        ),
+        (
+            "in new /c/git/checkouts/pyo3-a22e69bc62b9f0fd/1a2b3c4/src/types/list.rs:1 (/env/own.so+0x1)",
+            "dependency",
+            True,
+        ),
+        ("in own::f::_PYO3_DEF::trampoline src/lib.rs:1 (/env/own.so+0x1)", "dependency", True),
+        ("in own::__pyfunction_f src/lib.rs:1 (/env/own.so+0x1)", "project", False),
+        (
+            "in <own::A as pyo3::conversion::FromPyObject>::extract src/lib.rs:1 (/env/own.so+0x1)",
+            "project",
+            False,
+        ),
+        (
+            "in smallvec::grow /c/registry/src/x-1949cf8c6b5b557f/smallvec-1.0/src/lib.rs:1 (/env/own.so+0x1)",
+            "dependency",
+            False,
+        ),
         ("in PyArray_New <null> (/env/numpy/core.so+0x1)", "dependency", False),
         ("in helper <null> (/py/lib/python3.13/site-packages/other.so+0x1)", "dependency", False),
         ("in helper x.c:1 (/py/bin/real-python+0x1)", "interpreter", False),

@@ -73,6 +73,7 @@ def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     def rank(finding: Finding) -> tuple[object, ...]:
         return (
             *_severity(finding)[:-1],
+            finding.kind,
             -(finding.bytes or 0),
             finding.file or "",
             finding.line or 0,

@@ -107,8 +107,13 @@ ALLOCATOR = _any(r"""
 
 GLUE_FUNCTION = _any(r"""
     pybind11:: nanobind:: boost::python:: <?pyo3(?:_ffi)?:: cppy:: __Pyx _ZNK?8(?:pybind11|nanobind) SWIG_ SwigPy
-    __pyx_(?:convert_|memoryview|array_|MemviewEnum|buffmt) pybind11_(?:object|meta)_
+    __pyx_(?:convert_|memoryview|array_|MemviewEnum|buffmt) pybind11_(?:object|meta)_ <[^:]{1,40}\sas\spyo3::
 """)
 GLUE_FILE = re.compile(
     r"/include/(?:pybind11|nanobind|boost/python)/|/nanobind/src/|/pyo3(?:-ffi)?-\d[^/]*/src/"
+    r"|/git/checkouts/pyo3-[0-9a-f]+/|/vendor/pyo3(?:-ffi)?/src/"
 )
+# What PyO3's macros write into the project's crate, around its functions. `__pyfunction_NAME` is left out:
+# it names the function whose arguments or result were being converted.
+GLUE_IN_CRATE = re.compile(r"::(?:_PYO3_DEF|INTRINSIC_ITEMS|py_methods::ITEMS)::")
+CRATE_FILE = re.compile(r"/registry/src/[^/]+-[0-9a-f]{16}/|/git/checkouts/[^/]+-[0-9a-f]{16}/|^/rust/deps/")

@@ -44,11 +44,13 @@ def _origin(function: str, file: str, module: str, rust: bool, context: Context)
         return "sanitizer"
     place = _file_owner(file)
     if owner == "project":
-        # Only headers and statically linked standard libraries bring foreign code into a project's module.
+        # Only headers and statically linked libraries bring foreign code into a project's module.
         if place == "interpreter" and known.PYTHON_HEADER.search(file):
             return "interpreter"
         if known.SYSTEM_HEADER.search(file) or _is_standard(function, rust):
             return "system"
+        if known.CRATE_FILE.search(file):
+            return "dependency"
         if not file and function in known.LIBC_FUNCTIONS:
             return "sanitizer"  # clang links its interceptors into the program
         return "interpreter" if not file and known.PYTHON_INLINE.match(function) else "project"
@@ -120,4 +122,8 @@ def _is_interpreter(function: str, file: str, module: str) -> bool:
 
 
 def _is_glue(function: str, file: str) -> bool:
-    return bool(known.GLUE_FUNCTION.match(function) or known.GLUE_FILE.search(file))
+    return bool(
+        known.GLUE_FUNCTION.match(function)
+        or known.GLUE_IN_CRATE.search(function)
+        or known.GLUE_FILE.search(file)
+    )
