@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 from typing import Any
 
 import click
@@ -32,7 +31,7 @@ def _shard(_context: click.Context, _parameter: click.Parameter, text: str | Non
 
 
 @click.command("test", cls=_WithPytestArguments)
-@click.argument("project", type=click.Path(path_type=Path), default=".", metavar="[PROJECT] [-- PYTEST_ARGS]")
+@click.argument("project", type=click.Path(), default=".", metavar="[PROJECT] [-- PYTEST_ARGS]")
 @options.environment
 @options.judging
 @click.option("-n", "jobs", metavar="N", help="Run the tests in N processes, or 'auto'.")
@@ -54,7 +53,7 @@ def _shard(_context: click.Context, _parameter: click.Parameter, text: str | Non
 def command(
     context: click.Context,
     /,
-    project: Path,
+    project: str,
     jobs: str | None,
     shard: tuple[int, int] | None,
     all_frames: bool,
@@ -62,14 +61,22 @@ def command(
 ) -> None:
     """Build the project instrumented, run its tests, and report each distinct bug.
 
+    PROJECT is a folder, or a release whose own tests are run: a requirement with a version, an sdist or a git
+    address.
+
     \b
     Examples:
       sanenv test
       sanenv test --recipe asan-clang -n 4 -- -k parser
       sanenv test repro/ --instrument msgpack==1.2.1
+      sanenv test ujson==6.1.0
+      sanenv test git+https://github.com/ultrajson/ultrajson@main
     """
+    from toolchain.jobs.releases import open_project
     from toolchain.jobs.testing import run_tests
 
-    settings = options.settings_from(project, flags)
-    invocation = ["sanenv", "test", *([str(project)] if project != Path() else []), *options.to_repeat(flags)]
-    options.conclude(run_tests(settings, invocation, context.meta["pytest"], jobs, shard), all_frames)
+    pytest_args = context.meta["pytest"]
+    with open_project(project, flags, pytest_args) as (settings, name):
+        invocation = ["sanenv", "test", *([] if name == "." else [name]), *options.to_repeat(flags)]
+        result = run_tests(settings, invocation, pytest_args, jobs, shard)
+    options.conclude(result, all_frames)

@@ -5,22 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from toolchain.base import git
 from toolchain.base.console import step
-from toolchain.base.download import Unavailable, download, without_secrets
+from toolchain.base.download import without_secrets
 from toolchain.base.errors import ConfigError, SetupError
-from toolchain.base.files import file_sha256, fingerprint, read_toml, remove_tree, write_atomic
+from toolchain.base.files import file_sha256, fingerprint, remove_tree, write_atomic
 from toolchain.base.home import lock_path, plain_alias, store_root
 from toolchain.base.locks import exclusive
-from toolchain.base.process import run_logged
-from toolchain.environment import tree
 from toolchain.environment.backends import build_wheel
 from toolchain.environment.model import Workspace
+from toolchain.environment.release_sources import Source, local_source, source_in_lock, unpack
 from toolchain.environment.stand_ins import extension_flags
 from toolchain.environment.venv import Venv
 
@@ -33,9 +29,7 @@ class Instrumented(msgspec.Struct, frozen=True):
 def local_state(requirement: str, project: Path) -> object:
     """What changes when a requirement that names a local file or folder does."""
     path = _local_path(requirement, project)
-    if path is None:
-        return None
-    return fingerprint(tree.list_sources(path)) if path.is_dir() else file_sha256(path)
+    return local_source(path).digest if path else None
 
 
 def _local_path(requirement: str, project: Path) -> Path | None:
@@ -48,13 +42,9 @@ def _local_path(requirement: str, project: Path) -> Path | None:
 def instrumented_wheel(requirement: str, workspace: Workspace, pins: Mapping[str, str]) -> Instrumented:
     values, project = workspace.settings.values, workspace.settings.project
     path = _local_path(requirement, project)
-    release = (
-        {"path": path, "state": local_state(requirement, project)}
-        if path
-        else _resolve(requirement, workspace, pins)
-    )
+    release = local_source(path) if path else _resolve(requirement, workspace, pins)
     flags = extension_flags(workspace.interpreter, values)
-    key = fingerprint(workspace.interpreter.plan.key, flags, values.environment, release)
+    key = fingerprint(workspace.interpreter.plan.key, flags, values.environment, release.key)
     (store_root() / "wheels").mkdir(exist_ok=True)
     folder = plain_alias(store_root() / "wheels") / key
     source, finished = folder / "source", folder / "finished"
@@ -66,18 +56,17 @@ def instrumented_wheel(requirement: str, workspace: Workspace, pins: Mapping[str
             with step(
                 f"building {without_secrets(requirement) if '://' in requirement else requirement}"
             ) as update:
-                _unpack(release, source, workspace)
+                unpack(release, source)
                 venv = Venv(workspace, folder / "venv")
                 venv.create()
-                wheel = build_wheel(source, venv, folder, update, config={})
+                wheel = build_wheel(release.package_in(source), venv, folder, update, config={})
                 remove_tree(venv.path)
             write_atomic(finished, f"{wheel.name} {file_sha256(wheel)}")
         finished.touch()
     return Instrumented(wheel, source.resolve())
 
 
-def _resolve(requirement: str, workspace: Workspace, pins: Mapping[str, str]) -> dict[str, Any]:
-    """uv knows the user's indexes, and says in a lock file where the source is."""
+def _resolve(requirement: str, workspace: Workspace, pins: Mapping[str, str]) -> Source:
     if requirement.startswith("-"):
         raise ConfigError(
             f"--instrument: '{requirement}' is not a requirement", "Write NAME or NAME==VERSION."
@@ -92,47 +81,8 @@ def _resolve(requirement: str, workspace: Workspace, pins: Mapping[str, str]) ->
         failure=f"--instrument: no release matches '{requirement}'",
         remedy="Check the name and the version.",
     )
-    packages = read_toml(answer).get("packages") or [{}]
-    release: dict[str, Any] = (
-        packages[0].get("sdist") or packages[0].get("archive") or packages[0].get("vcs") or {}
+    if source := source_in_lock(answer):
+        return source
+    raise SetupError(
+        f"--instrument: '{requirement}' has no source release", "Give a checkout's path instead."
     )
-    if not release or release.get("url", "").endswith(".whl"):
-        raise SetupError(
-            f"--instrument: '{requirement}' has no source release", "Give a checkout's path instead."
-        )
-    if "commit-id" not in release and ("path" in release or release["url"].startswith("file:")):
-        path = answer.parent / (release.get("path") or unquote(urlsplit(release["url"]).path))
-        return {"path": path, "state": file_sha256(path)}
-    return {key: release[key] for key in ("url", "hashes", "commit-id", "subdirectory") if key in release}
-
-
-def _unpack(release: Mapping[str, Any], source: Path, workspace: Workspace) -> None:
-    source.mkdir(parents=True)
-    archive = release.get("path")
-    try:
-        if "commit-id" in release:
-            git.git_output(
-                source, "checkout", "-q", git.fetch(source, release["url"], release["commit-id"], depth=0)
-            )
-            git.git_output(source, "submodule", "update", "-q", "--init", "--recursive")
-            return
-        if archive is None:
-            archive = source.with_name("archive.zip" if release["url"].endswith(".zip") else "archive")
-            digest = release.get("hashes", {}).get("sha256")
-            download(release["url"], archive, [digest] if digest else [])
-    except Unavailable as error:
-        raise SetupError(
-            f"could not fetch {without_secrets(release['url'])}: {error}", "Try again."
-        ) from error
-    if archive.is_dir():
-        tree.copy_changes(archive, source, tree.list_sources(archive), first=True)
-        tree.lend_history(archive, source)
-    elif archive.suffix == ".zip":
-        import zipfile
-
-        with zipfile.ZipFile(archive) as members:
-            members.extractall(source.with_name("unzipped"))
-        next(source.with_name("unzipped").iterdir()).replace(source)
-    else:
-        command = ["tar", "-xf", archive.resolve(), "--no-same-owner", "--strip-components=1"]
-        run_logged(command, workspace.log, f"could not unpack {archive.name}", cwd=source)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import msgspec
 
 from toolchain.base.files import read_text
 from toolchain.environment import tree
-from toolchain.environment.dependencies.documents import ini_file, toml_file
 from toolchain.environment.dependencies.model import Plugin, Project
+from toolchain.environment.dependencies.pytest_settings import pytest_settings
 
 
 class _Known(msgspec.Struct, frozen=True):
@@ -81,7 +80,7 @@ def plugins_in_use(project: Project, pytest_args: Sequence[str]) -> tuple[Plugin
 
 def _names_used(project: Project, pytest_args: Sequence[str]) -> dict[tuple[str, str], str]:
     """The first place of each kind and name, less those that the project defines for itself."""
-    file, settings = _pytest_settings(project)
+    file, settings = pytest_settings(project.folders)
     used = {("option", word): "pytest-args" for word in pytest_args}
     used |= {("option", word.partition("=")[0]): file for word in settings.get("addopts", "").split()}
     used |= {("setting", key): file for key in settings}
@@ -112,29 +111,3 @@ def _names_in(text: str) -> Iterator[tuple[str, str]]:
             yield from (("fixture", name) for name in names if name not in parameters)
         else:
             yield "hook" if function.startswith("pytest_") else "function", function
-
-
-def _pytest_settings(project: Project) -> tuple[str, dict[str, str]]:
-    for folder in reversed(project.folders):
-        for name, settings in _candidates(folder):
-            if settings:
-                return name, {
-                    key: "\n".join(map(str, value)) if isinstance(value, list) else str(value)
-                    for key, value in settings.items()
-                }
-    return "", {}
-
-
-def _candidates(folder: Path) -> Iterator[tuple[str, dict[str, object]]]:
-    """In pytest's own order."""
-    yield "pytest.toml", toml_file(folder / "pytest.toml").table("pytest").content
-    yield "pytest.ini", _section(folder / "pytest.ini", "pytest")
-    table = toml_file(folder / "pyproject.toml").table("tool", "pytest")
-    yield "pyproject.toml", (table.table("ini_options") or table).content
-    yield "tox.ini", _section(folder / "tox.ini", "pytest")
-    yield "setup.cfg", _section(folder / "setup.cfg", "tool:pytest")
-
-
-def _section(path: Path, name: str) -> dict[str, object]:
-    ini = ini_file(path)
-    return dict(ini[name]) if name in ini else {}

@@ -1,0 +1,35 @@
+"""pytest's own settings, wherever a project keeps them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from toolchain.environment.dependencies.documents import ini_file, toml_file
+
+
+def pytest_settings(folders: Sequence[Path]) -> tuple[str, dict[str, str]]:
+    """The name of the file that holds them, and each value as text."""
+    for folder in reversed(folders):
+        for name, settings in _candidates(folder):
+            if settings:
+                return name, {
+                    key: "\n".join(map(str, value)) if isinstance(value, list) else str(value)
+                    for key, value in settings.items()
+                }
+    return "", {}
+
+
+def _candidates(folder: Path) -> Iterator[tuple[str, dict[str, object]]]:
+    """In pytest's own order."""
+    yield "pytest.toml", toml_file(folder / "pytest.toml").table("pytest").content
+    yield "pytest.ini", _section(folder / "pytest.ini", "pytest")
+    table = toml_file(folder / "pyproject.toml").table("tool", "pytest")
+    yield "pyproject.toml", (table.table("ini_options") or table).content
+    yield "tox.ini", _section(folder / "tox.ini", "pytest")
+    yield "setup.cfg", _section(folder / "setup.cfg", "tool:pytest")
+
+
+def _section(path: Path, name: str) -> dict[str, object]:
+    ini = ini_file(path)
+    return dict(ini[name]) if name in ini else {}
