@@ -1,50 +1,36 @@
-"""Runs sanenv, with no configuration, on released packages, and prints the tables in docs/projects.md.
+"""Runs sanenv, with no settings, on released packages, and prints the tables in docs/projects.md.
 
-python benchmarks/real_projects.py WORK_FOLDER [--cases FOLDER] [--only NAME,...]
+python benchmarks/real_projects.py WORK_FOLDER [--only NAME,...] [--again] [--limit SECONDS] [--cases FOLDER]
 
+Packages run one at a time. Each result is kept in WORK_FOLDER, so a survey that was stopped goes on where it was.
 A case is a folder with a test file and case.json: package, buggy, fixed, sanitizer, kind and function.
 """
 
 import argparse
 import json
+import os
 import shutil
-import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
-from uv import find_uv_bin
+from toolchain.base.files import write_atomic
+from toolchain.base.process import spawn, wait_for
 
-from toolchain.base.download import download
-from toolchain.base.files import read_toml
-
-# Each release, its back end, and the exit code that it should give.
-RELEASES = {
-    "markupsafe==3.0.4": ("setuptools", 0),
-    "msgpack==1.2.4": ("Cython", 0),
-    "kiwisolver==1.5.1": ("setuptools, C++", 0),
-    "mapbox-earcut==2.1.0": ("scikit-build-core, nanobind", 0),
-    "contourpy==1.4.0": ("meson-python, pybind11", 1),
-}
-# contourpy's tests on grids of a million points take a minute each.
-PYTEST_ARGS = ("--", "-k", "not random_big")
+# The exit codes that each word in the list allows.
+VERDICTS = {"clean": {0, 4}, "any": {0, 1, 4}, "partial": {0, 1, 3, 4}}
 
 
-def unpack(release: str, folder: Path) -> None:
-    folder.mkdir(parents=True)
-    lock, archive = folder.parent / "pylock.toml", folder.with_suffix(".tar.gz")
-    resolve = [find_uv_bin(), "pip", "compile", "-q", "-", "--no-deps", "--python-version=3.13"]
-    subprocess.run([*resolve, "-o", lock], input=release, text=True, check=True)
-    sdist = read_toml(lock)["packages"][0]["sdist"]
-    download(sdist["url"], archive, [sdist["hashes"]["sha256"]])
-    subprocess.run(["tar", "-xf", archive, "--strip-components=1", "-C", folder], check=True)
-
-
-def test(folder: Path, *flags: str) -> tuple[int, dict]:
-    with folder.with_name(f"{folder.name}.log").open("ab") as log:
-        command = [sys.executable, "-m", "toolchain", "test", folder, *flags]
-        status = subprocess.run(command, stdout=log, stderr=log).returncode
-    result = folder / ".sanenv/last/findings.json"
-    return status, json.loads(result.read_text()) if result.exists() else {"findings": [], "tests": {}}
+def test(arguments: list[str], folder: Path, limit: float) -> dict:
+    """findings.json, with the exit code and the CPU time."""
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-m", "toolchain", "test", *arguments, "--out", folder / "out"]
+    before = sum(os.times()[2:4])
+    with (folder / "log.txt").open("wb") as log, spawn(command, stdout=log, stderr=log) as process:
+        status = wait_for(process, limit)
+    path = folder / "out/findings.json"
+    result = json.loads(path.read_text()) if path.exists() and status is not None else {}
+    return {"findings": [], "tests": {}, **result, "exit": status, "seconds": sum(os.times()[2:4]) - before}
 
 
 def named(findings: list[dict]) -> str:
@@ -54,29 +40,60 @@ def named(findings: list[dict]) -> str:
         else f"{one['kind']} of `{one['object_type']}`"
         for one in findings
     )
-    return "; ".join(places) or "none"
-
-
-def check_release(release: str, work: Path) -> bool:
-    folder = work / release.partition("=")[0]
-    if not folder.exists():
-        unpack(release, folder)
-    status, result = test(folder, *PYTEST_ARGS)
-    backend, expected = RELEASES[release]
-    figures = f"{result['tests'].get('passed', 0)} | {status}"
-    print(
-        f"| {release.replace('==', ' ')} | {backend} | {figures} | {named(result['findings'])} |", flush=True
+    return (
+        "; ".join(f"{place} ({count})" if count > 1 else place for place, count in Counter(places).items())
+        or "none"
     )
-    return status == expected
 
 
-def check_case(source: Path, work: Path) -> bool:
+def shortfalls(result: dict, verdict: str, least_passed: int, most_failed: int) -> list[str]:
+    tests = Counter(result["tests"])
+    lines = Counter((one["file"], one["line"]) for one in result["findings"] if one["line"])
+    conditions = {
+        "out of time" if result["exit"] is None else f"exit {result['exit']}": result["exit"]
+        in VERDICTS[verdict],
+        f"fewer than {least_passed} passed": tests["passed"] >= least_passed,
+        f"more than {most_failed} failed or crashed": tests["failed"] + tests["crashed"] <= most_failed,
+        "tests were left unrun": not tests["not_run"],
+        "a line is reported twice": max(lines.values(), default=1) == 1,
+    }
+    return [text for text, holds in conditions.items() if not holds]
+
+
+def check_release(line: str, work: Path, limit: float, again: bool) -> bool:
+    expectation, _, backend = line.partition("#")
+    release, verdict, least_passed, most_failed = expectation.split()
+    kept = work / release / "result.json"
+    if again or not kept.exists():
+        write_atomic(kept, json.dumps(test([release], kept.parent, limit)))
+    result = json.loads(kept.read_text())
+    tests = Counter(result["tests"])
+    counts = (
+        f"{tests['passed']:,}",
+        tests["failed"] + tests["crashed"],
+        result["exit"],
+        f"{result['seconds']:.0f}",
+    )
+    cells = release.replace("==", " "), backend.strip(), *counts, named(result["findings"])
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    if missed := shortfalls(result, verdict, int(least_passed), int(most_failed)):
+        print(f"{release}: {'; '.join(missed)}. See {kept.with_name('log.txt')}", file=sys.stderr)
+    return not missed
+
+
+def check_case(source: Path, work: Path, limit: float) -> bool:
     case, folder = json.loads((source / "case.json").read_text()), work / source.name
     folder.mkdir(parents=True, exist_ok=True)
     for path in source.glob("*.py"):
         shutil.copyfile(path, folder / path.name)
-    _, buggy = test(folder, "--instrument", f"{case['package']}=={case['buggy']}")
-    status, fixed = test(folder, "--instrument", f"{case['package']}=={case['fixed']}")
+    buggy, fixed = (
+        test(
+            [str(folder), "--instrument", f"{case['package']}=={case[version]}"],
+            work / f"{source.name}-{version}",
+            limit,
+        )
+        for version in ("buggy", "fixed")
+    )
     cells = case["package"], case["buggy"], named(buggy["findings"]), case["fixed"], named(fixed["findings"])
     print(f"| {' | '.join(cells)} |", flush=True)
     found = any(
@@ -84,23 +101,34 @@ def check_case(source: Path, work: Path) -> bool:
         for one in buggy["findings"]
     )
     return (
-        found and status in (0, 1) and all(one["sanitizer"] != case["sanitizer"] for one in fixed["findings"])
+        found
+        and fixed["exit"] in (0, 1)
+        and all(one["sanitizer"] != case["sanitizer"] for one in fixed["findings"])
     )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--list", type=Path, default=Path(__file__).with_suffix(".txt"))
+    parser.add_argument("--only", default="", help="names, or their beginnings")
+    parser.add_argument("--again", action="store_true", help="do not reuse results")
+    parser.add_argument("--limit", type=float, default=1200, help="seconds for each package")
     parser.add_argument("--cases", type=Path)
-    parser.add_argument("--only", default="")
     arguments = parser.parse_args()
     work, wanted = arguments.work.resolve(), tuple(arguments.only.split(","))
-    print("| Package | Back end | Tests passed | Exit | Findings |\n|---|---|--:|--:|---|")
-    results = [check_release(release, work) for release in RELEASES if release.startswith(wanted)]
+    lines = [line for line in arguments.list.read_text().splitlines() if line.partition("#")[0].strip()]
+    print("| Package | Back end | Passed | Failed | Exit | CPU s | Findings |\n|---|---|--:|--:|--:|--:|---|")
+    results = [
+        check_release(line, work, arguments.limit, arguments.again)
+        for line in lines
+        if line.startswith(wanted)
+    ]
     if arguments.cases:
         print("\n| Package | Buggy | Findings | Fixed | Findings |\n|---|---|---|---|---|")
-        results += [check_case(path.parent, work) for path in sorted(arguments.cases.glob("*/case.json"))]
-    sys.exit(not all(results))
+        cases = sorted(arguments.cases.glob("*/case.json"))
+        results += [check_case(path.parent, work, arguments.limit) for path in cases]
+    sys.exit(not (results and all(results)))
 
 
 if __name__ == "__main__":
