@@ -55,3 +55,10 @@ def test_toml_of_the_wrong_shape_gets_a_message(tmp_path, text, message):
     (tmp_path / "pyproject.toml").write_text(text)
     with pytest.raises(ConfigError, match=rf"pyproject\.toml.*{message}"):
         load_settings(tmp_path)
+
+
+def test_an_invisible_mistake_in_toml_is_shown(tmp_path):
+    (tmp_path / "sanenv.toml").write_text("\nrecipe =\u00a0'asan'\n", "utf-8")
+    with pytest.raises(ConfigError, match="line 2") as caught:
+        load_settings(tmp_path)
+    assert "recipe =\\xa0'asan'" in caught.value.details

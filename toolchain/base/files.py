@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shutil
 import stat
 import sys
@@ -42,15 +43,22 @@ def read_toml(path: Path) -> dict[str, Any]:
         import tomllib
     else:
         import tomli as tomllib
+    text = read_text(path)
     try:
-        document = tomllib.loads(read_text(path), parse_float=str)
+        document = tomllib.loads(text, parse_float=str)
         _descend(document, _DEEPEST_TOML)
     except RecursionError:
         raise ConfigError(
             f"{path}: not usable TOML: it is nested too deeply", "Flatten that value."
         ) from None
     except ValueError as error:  # also a number with too many digits
-        raise ConfigError(f"{path}: not valid TOML: {error}", "Mend that line; text needs quotes.") from error
+        at = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(at[1]) - 1] if at else ""
+        # repr shows what an editor does not, such as a no-break space.
+        details = f"  | {line[:200]!r}" if line else ""
+        raise ConfigError(
+            f"{path}: not valid TOML: {error}", "Mend that line; text needs quotes.", details=details
+        ) from error
     return document
 
 
