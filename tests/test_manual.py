@@ -108,7 +108,7 @@ def test_every_setting_recipe_key_and_profile_is_described(tmp_path):
 
 def test_shell_completion():
     env = {"_SANENV_COMPLETE": "bash_complete", "COMP_WORDS": "sanenv test --recipe ts", "COMP_CWORD": "3"}
-    assert sanenv(env=env).stdout.split() == ["plain,tsan"]
+    assert sanenv(env=env).stdout.split() == ["plain,tsan", "plain,tsan-3.14"]
 
 
 def test_the_examples_do_what_the_readme_says(tmp_path):

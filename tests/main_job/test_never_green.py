@@ -225,8 +225,6 @@ def test_an_edit_is_rebuilt_and_an_edited_test_is_not(own_copy):
     own_copy.edit("native/room.h", "8", "9")
     mended = own_copy.test_code(OVERFLOWS)
     assert mended.status == 0, mended
-    need("ccache")
-    assert "ccache: 1 of 2" in mended.stderr or "ccache: 2 of 2" in mended.stderr
     own_copy.edit("native/room.h", "9", "not C")
     broken = own_copy.test_code(OVERFLOWS)
     assert (

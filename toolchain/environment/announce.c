@@ -1,25 +1,52 @@
-/* Linked into the project's own programs, such as native tests, so that a run knows that they ran and for whom. */
+/* Linked into the project's own programs, such as native tests, so that a run knows that they ran, for whom, with
+   which options, and how they ended. The events are those of probe/protocol.py. */
+#define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
-__attribute__((constructor)) static void announce(void) {
-    const char *session = getenv("SANENV_SESSION"), *owner = getenv("SANENV_PYTEST");
-    char path[4096], program[4096], line[3 * 4096];
-    long length = session ? readlink("/proc/self/exe", program, sizeof program) : 0;
-    if (length <= 0) return;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    int used = sprintf(line, "{\"event\":\"program\",\"pid\":%d,\"process\":%d,\"time\":%ld%09ld,\"path\":\"",
-                       (int)getpid(), owner ? atoi(owner) : 0, (long)now.tv_sec, now.tv_nsec);
-    for (long i = 0; i < length; i++) {
-        if (program[i] == '"' || program[i] == '\\') line[used++] = '\\';
-        line[used++] = program[i];
+enum { LONGEST = 4096 };
+static char journal[LONGEST], line[6 * 6 * LONGEST];
+static int used;
+
+static void put_field(const char *before, const char *text) {
+    used += sprintf(line + used, "%s\"", before);
+    for (int i = 0; text && text[i] && i < LONGEST; i++) {
+        unsigned char byte = text[i];
+        used += sprintf(line + used, byte < ' ' || byte == '"' || byte == '\\' ? "\\u%04x" : "%c", byte);
     }
-    used += sprintf(line + used, "\"}\n");
-    snprintf(path, sizeof path, "%s/journal.jsonl", session);
-    int journal = open(path, O_WRONLY | O_APPEND);
-    if (journal >= 0 && write(journal, line, used) >= 0) close(journal);
+    line[used++] = '"';
+}
+
+static void write_line(void) {
+    int fd = open(journal, O_WRONLY | O_APPEND);
+    if (fd >= 0 && write(fd, line, used) >= 0) close(fd);
+}
+
+static void announce_exit(int status, void *unused) {
+    (void)unused;
+    used = sprintf(line, "{\"event\":\"exited\",\"process\":%d,\"status\":%d}\n", (int)getpid(), status & 0xff);
+    write_line();
+}
+
+__attribute__((constructor)) static void announce(void) {
+    const char *folder = getenv("SANENV_SESSION"), *runner = getenv("SANENV_PYTEST");
+    char path[LONGEST] = "";
+    if (!folder || readlink("/proc/self/exe", path, sizeof path - 1) <= 0) return;
+    snprintf(journal, sizeof journal, "%s/journal.jsonl", folder);
+    used = sprintf(line, "{\"event\":\"program\",\"pid\":%d,\"process\":%d", (int)getpid(), runner ? atoi(runner) : 0);
+    put_field(",\"path\":", path);
+    put_field(",\"folder\":", getcwd(path, sizeof path));
+    put_field(",\"options\":{\"ASAN_OPTIONS\":", getenv("ASAN_OPTIONS"));
+    put_field(",\"LSAN_OPTIONS\":", getenv("LSAN_OPTIONS"));
+    put_field(",\"UBSAN_OPTIONS\":", getenv("UBSAN_OPTIONS"));
+    put_field(",\"TSAN_OPTIONS\":", getenv("TSAN_OPTIONS"));
+    used += sprintf(line + used, "}}\n");
+    write_line();
+#ifdef __GLIBC__
+    on_exit(announce_exit, NULL);
+#else
+    (void)announce_exit;
+#endif
 }

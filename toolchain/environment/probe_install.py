@@ -18,18 +18,24 @@ PLUGIN = "sanenv"
 _SOURCES = Path(__file__).resolve().parent.parent / "probe"
 
 
+def _files(*endings: str) -> list[Path]:
+    return sorted(
+        path for pattern in ("*", "*/*") for path in _SOURCES.glob(pattern) if path.suffix in endings
+    )
+
+
 @cache
 def probe_version() -> str:
-    return fingerprint(
-        [file_sha256(path) for path in sorted([*_SOURCES.glob("*.py"), *_SOURCES.glob("native/*")])]
-    )
+    return fingerprint([file_sha256(path) for path in _files(".py", ".c", ".h")])
 
 
 def install_probe(site_packages: Path, workspace: Workspace, built: Built | None = None) -> None:
     built = built or Built()
     package, info = site_packages / PACKAGE, site_packages / "sanenv_probe-1.dist-info"
     remove_tree(package)
-    shutil.copytree(_SOURCES, package, ignore=shutil.ignore_patterns("native", "__pycache__", "*.pyi"))
+    shutil.copytree(
+        _SOURCES, package, ignore=shutil.ignore_patterns("native", "__pycache__", "*.pyi", "*.[ch]")
+    )
     shutil.copy(_native_half(workspace.interpreter), package / "_native.so")
     in_copy = built.in_place or workspace.settings.values.editable
     settings = {
@@ -48,29 +54,32 @@ def install_probe(site_packages: Path, workspace: Workspace, built: Built | None
 
 
 def is_intact(site_packages: Path) -> bool:
-    names = [*(path.name for path in _SOURCES.glob("*.py")), "_native.so", "venv.marshal"]
+    names = [*(str(path.relative_to(_SOURCES)) for path in _files(".py")), "_native.so", "venv.marshal"]
     return all((site_packages / PACKAGE / name).is_file() for name in names)
 
 
+def compile_probe(interpreter: Interpreter, library: Path, *more_flags: str) -> None:
+    flags = "-O2", "-fno-strict-aliasing", "-g1", "-DNDEBUG", "-fPIC", "-shared", "-fvisibility=hidden"
+    folders = f"-I{interpreter.include}", f"-I{_SOURCES / 'native'}"
+    interpreter.compiler.compile(
+        "the probe",
+        *flags,
+        "-fno-omit-frame-pointer",
+        *more_flags,
+        *folders,
+        *_files(".c"),
+        "-o",
+        library,
+        "-ldl",
+    )
+
+
 def _native_half(interpreter: Interpreter) -> Path:
-    library = store_root() / "probes" / f"{interpreter.plan.key}-{probe_version()}.so"
+    version = fingerprint([file_sha256(path) for path in _files(".c", ".h")])
+    library = store_root() / "probes" / f"{interpreter.plan.key}-{version}.so"
     with exclusive(lock_path(library.name), "compiling the probe"):
         if not library.is_file() or not library.stat().st_size:
             library.parent.mkdir(parents=True, exist_ok=True)
-            partial = library.with_suffix(".partial")
-            flags = (
-                "-O2",
-                "-fno-strict-aliasing",
-                "-g1",
-                "-DNDEBUG",
-                "-fPIC",
-                "-shared",
-                "-fvisibility=hidden",
-                "-fno-omit-frame-pointer",
-            )
-            sources = sorted(_SOURCES.glob("native/*.c"))
-            interpreter.compiler.compile(
-                "the probe", *flags, f"-I{interpreter.include}", *sources, "-o", partial, "-ldl"
-            )
+            compile_probe(interpreter, partial := library.with_suffix(".partial"))
             partial.replace(library)
     return library

@@ -21,7 +21,7 @@ from toolchain.base.locks import exclusive, in_use
 from toolchain.environment import tree
 from toolchain.environment.dependencies.pytest_settings import pytest_settings
 from toolchain.recipe.settings import Settings, load_settings
-from toolchain.run.session import claim_folder
+from toolchain.run.claiming import claim_folder
 
 _REPOSITORY = re.compile(
     r"^(?:Project-URL|Home-page|Download-URL):.*?(https://(?:github\.com|gitlab\.com|codeberg\.org)"

@@ -14,6 +14,12 @@ def _is_within(path: str, folders: "tuple[str, ...]") -> bool:
     return (os.path.realpath(path) + os.sep).startswith(folders)
 
 
+def _is_test_code(name: str) -> bool:
+    *packages, last = name.split(".")[1:] or [""]
+    in_tests = any(part in {"test", "tests"} for part in (*packages, last))
+    return in_tests or last.startswith("test_") or last.endswith("_test") or last == "conftest"
+
+
 class InstalledFirst:
     def __init__(self, names: "list[str]", built: "list[str]") -> None:
         self.names = frozenset(names)
@@ -22,6 +28,8 @@ class InstalledFirst:
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
         if name.partition(".")[0] not in self.names:
             return None
+        if spec := self.find_test_code(name):
+            return spec
         if "." in name and any(_is_within(entry, self.built) for entry in path or ()):
             return None
         ours = [entry for entry in sys.path if _is_within(entry, self.built)]
@@ -42,6 +50,39 @@ class InstalledFirst:
             if extra:
                 spec.submodule_search_locations = [*installed, *dict.fromkeys(extra)]
         return spec
+
+    def find_test_code(self, name: str) -> "ModuleSpec | None":
+        """Tests inside the package come from the source tree, where their data is."""
+        if name.partition(".")[0] not in self.names or not _is_test_code(name):
+            return None
+        parent = name.rpartition(".")[0]
+        folders = [os.path.abspath(os.path.join(entry, *parent.split("."))) for entry in sys.path]
+        source = external.PathFinder.find_spec(
+            name, [one for one in folders if not _is_within(one, self.built)]
+        )
+        places = getattr(sys.modules.get(parent), "__path__", ())
+        installed = external.PathFinder.find_spec(
+            name, [one for one in places if _is_within(one, self.built)]
+        )
+        if installed and not _is_python(installed):  # a native helper is the build's
+            return installed
+        if not source or not _is_python(source):
+            return None
+        if source.submodule_search_locations is not None:
+            more = installed.submodule_search_locations if installed else None
+            source.submodule_search_locations = [*source.submodule_search_locations, *(more or ())]
+        return source
+
+
+def _is_python(spec: "ModuleSpec") -> bool:
+    return not isinstance(spec.loader, external.ExtensionFileLoader)
+
+
+def find_for_pytest(name: str, path: "Any" = None) -> "ModuleSpec | None":
+    """For pytest's own import hook, which comes before all others."""
+    finders = (finder for finder in sys.meta_path if isinstance(finder, InstalledFirst))
+    spec = next((finder.find_test_code(name) for finder in finders), None)
+    return spec or external.PathFinder.find_spec(name, path)
 
 
 def prefer_installed(names: "list[str]", project: str, built: "list[str]") -> None:

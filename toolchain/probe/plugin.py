@@ -2,51 +2,53 @@
 
 from __future__ import annotations
 
-import json
+import marshal
 import os
 import subprocess
 import sys
 from collections.abc import Generator, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from . import _native, bookkeeping, resume, selection, session, tracking
+from . import _native, bookkeeping, checks, imports, journal, process
+from .protocol import ORDERS, Context, GaveUp, Orders
+from .pytest_tracking import Tracking
+from .resume import Resumption
+from .selection import Selection
+from .suites import Suites
+from .tracker import Tracker
 
-_tracker: tracking.Tracker | None = None
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--only-test", action="append", metavar="ID", help="run only the test with this id (sanenv)"
+    )
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
-    global _tracker
+    plugins = early_config.pluginmanager
+    plugins.rewrite_hook._find_spec = imports.find_for_pytest  # type: ignore[attr-defined]
     # A pytest that a test starts is just a child of that test.
-    if not session.folder or session.follows_tests or _tracker:
+    if not process.folder or process.follows_tests or process.is_runner:
         yield
         return
-    plan: dict[str, Any] = json.loads(Path(session.folder, "plan.json").read_text(encoding="utf-8"))
-    _tracker = tracking.Tracker(plan)
-    plugins = early_config.pluginmanager
-    plugins.register(_tracker, "sanenv-tracking")
-    plugins.register(selection.Selection(plan), "sanenv-selection")
-    plugins.register(_Housekeeping(plan), "sanenv-housekeeping")
-    if not os.environ.get("PYTEST_XDIST_WORKER"):
-        session.at_end.append(_note_giving_up)
-        if not session.settings["supervised"]:
-            _native.owe_verdict()
-            session.at_end.append(partial(_judge_own_run, os.dup(1)))  # pytest is about to capture stdout
-    if plan["resume"]:
-        plugins.register(resume.Resumption(plan, _tracker), "sanenv-resume")
-    _keep_bytecode_in(Path(session.settings["scratch"], "bytecode"))
-    with _tracker.within(phase="collection", collector="conftest"):
+    orders = Orders(**marshal.loads(Path(process.folder, ORDERS).read_bytes()))
+    tracker = Tracker("pytest", second_run=orders.second_run)
+    parts = [
+        *(Tracking(tracker), Selection(orders), Suites(), _Housekeeping(orders, tracker)),
+        Resumption(orders, tracker) if orders.resume else None,
+        *(check.pytest_plugin(orders, tracker) for check in checks.active),
+    ]
+    for part in filter(None, parts):
+        plugins.register(part, f"sanenv-{type(part).__name__.strip('_').lower()}")
+    _keep_bytecode_in(Path(process.config.scratch, "bytecode"))
+    with tracker.within(Context(phase="collection", collector="conftest")):
         outcome = yield
-    _note_failure(outcome)
-
-
-def _note_failure(outcome: Any) -> None:
     if outcome.excinfo:
-        tracking.record("gave-up", message=outcome.excinfo[0].__name__)
+        journal.write(GaveUp(message=f"{outcome.excinfo[0].__name__}: {outcome.excinfo[1]}"))
 
 
 def _keep_bytecode_in(folder: Path) -> None:
@@ -55,27 +57,33 @@ def _keep_bytecode_in(folder: Path) -> None:
 
 
 class _Housekeeping:
-    def __init__(self, plan: dict[str, Any]) -> None:
-        self.plan = plan
+    def __init__(self, orders: Orders, tracker: Tracker) -> None:
+        self.orders = orders
+        self.tracker = tracker
+        self.began_session = False
+        self.screen: int | None = None
+        if not os.environ.get("PYTEST_XDIST_WORKER"):
+            process.at_end.append(self._conclude)
+            if not process.config.supervised:
+                _native.owe_verdict(True)
+                self.screen = os.dup(1)  # pytest is about to capture it
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Iterator[None]:
-        config._inicache["cache_dir"] = os.path.join(session.settings["scratch"], "pytest-cache")
+        config._inicache["cache_dir"] = os.path.join(process.config.scratch, "pytest-cache")
         option = config.option
+        option.continue_on_collection_errors = True  # the verdict counts what was missed
+        if hasattr(option, "benchmark_disable") and not option.benchmark_only:
+            option.benchmark_disable = True  # times mean nothing here, and --benchmark-enable still wins
         if getattr(option, "maxworkerrestart", 0) is None:
-            option.maxworkerrestart = str(self.plan["max_crashes"])
-        if (
-            self.plan["only"] is not None
-        ):  # a second run for leaks must leave the first one's files and verdict
+            option.maxworkerrestart = str(self.orders.max_crashes)
+        if self.orders.second_run:  # which must leave the first one's files and verdict
             option.xmlpath, option.maxfail, option.lf, option.stepwise = None, 0, False, False
-        if self.plan["only"] is not None or self.plan["skip_collectors"]:
-            option.continue_on_collection_errors = True
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Iterator[None]:
-        assert _tracker is not None
-        _tracker.began_session = True
+        self.began_session = True
         if session.config.pluginmanager.has_plugin("dsession"):
             _native.leave_seat()  # xdist's workers run the tests, and each takes a seat of its own
             _native.forget_stacks()
@@ -83,7 +91,8 @@ class _Housekeeping:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection(self) -> Iterator[None]:
-        if session.settings["pool"] and _native.sees_objects():
+        # A free list would hand a block of the pool on to the tested code.
+        if process.config.pool and not process.config.free_lists and _native.sees_objects():
             bookkeeping.leave_unchecked()
         yield
 
@@ -93,19 +102,15 @@ class _Housekeeping:
         if error and not (scheduler and scheduler.collection_is_completed):
             pytest.exit("a worker died while collecting tests")  # its replacement would too
 
-
-def _note_giving_up() -> None:
-    """After --help, or a mistake in the arguments."""
-    assert _tracker is not None
-    if _tracker.pid == os.getpid() and not _tracker.began_session:
-        tracking.record("gave-up")
-
-
-def _judge_own_run(screen: int) -> None:
-    """Under `sanenv env` nobody watches this process, so it has its own findings reported."""
-    assert _tracker is not None
-    if _tracker.pid == os.getpid() and _tracker.began_session:  # not in a test's forked child
-        sys.stdout.flush()
-        if status := subprocess.call(session.settings["report_command"], stdout=screen):
-            session.exit_unchecked(status)
-    _native.settle_verdict()
+    def _conclude(self) -> None:
+        if self.tracker.pid != _native.identity()[0]:  # a test's forked child
+            return
+        if not self.began_session:
+            journal.write(GaveUp())
+        elif (
+            self.screen is not None
+        ):  # under `sanenv env` nobody watches, so it has its own findings reported
+            sys.stdout.flush()
+            if status := subprocess.call(process.config.report_command, stdout=self.screen):
+                process.exit_unchecked(status)
+        _native.owe_verdict(False)

@@ -11,23 +11,22 @@ import json
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import pytest
 
-from . import _native
-from . import session as probe
-from .tracking import Tracker, record
+from . import _native, journal, process
+from .protocol import JOURNAL, Exited, Orders
+from .tracker import Tracker
 
 _NO_PROGRESS = 70
 
 
 class Resumption:
-    def __init__(self, plan: dict[str, Any], tracker: Tracker) -> None:
-        self.plan = plan
+    def __init__(self, orders: Orders, tracker: Tracker) -> None:
+        self.orders = orders
         self.tracker = tracker
         self.read_so_far = 0
         self.crashes = 0
@@ -38,14 +37,11 @@ class Resumption:
         config = session.config
         if config.pluginmanager.has_plugin("dsession") or hasattr(config, "workerinput"):
             return
-        if session.testsfailed and not config.option.continue_on_collection_errors:
-            return
-        config.option.continue_on_collection_errors = True  # or replayed failures would pass for those
         waiting = {item.nodeid: item for item in session.items}
         self._catch_up(config, waiting)
         _native.warm_symbolizer()
         while True:
-            if self.crashes >= self.plan["max_crashes"]:
+            if self.crashes >= self.orders.max_crashes:
                 session.shouldfail = f"stopping after {self.crashes} crashes (max-crashes)"
             if session.shouldfail:
                 raise session.Failed(session.shouldfail)
@@ -55,7 +51,7 @@ class Resumption:
 
     def _run_in_fork(self, config: pytest.Config, waiting: dict[str, pytest.Item]) -> bool:
         """True in this process once a runner has died; False in the process that should run the tests."""
-        runner = _fork_if_safe()
+        runner = fork_if_safe()
         if runner is None:
             return False
         if runner == 0:
@@ -65,20 +61,20 @@ class Resumption:
         previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
         status = os.waitstatus_to_exitcode(os.waitpid(runner, 0)[1])
         signal.signal(signal.SIGINT, previous)
-        record("exited", process=runner, status=status)
+        journal.write(Exited(process=runner, status=status))
         before = len(waiting)
         self._catch_up(config, waiting)
         if runner in self.finished:
-            probe.exit_unchecked(status if status >= 0 else 128 - status)
+            process.exit_unchecked(status if status >= 0 else 128 - status)
         if len(waiting) == before:
-            probe.exit_unchecked(_NO_PROGRESS)
+            process.exit_unchecked(_NO_PROGRESS)
         return True
 
     def _catch_up(self, config: pytest.Config, waiting: dict[str, pytest.Item]) -> None:
-        with open(f"{probe.folder}/journal.jsonl", "rb") as journal:
-            journal.seek(self.read_so_far)
-            lines = journal.readlines()
-            self.read_so_far = journal.tell()
+        with open(f"{process.folder}/{JOURNAL}", "rb") as stream:
+            stream.seek(self.read_so_far)
+            lines = stream.readlines()
+            self.read_so_far = stream.tell()
         started: dict[str, None] = {}
         with _muted(config):
             for line in lines:
@@ -97,19 +93,18 @@ class Resumption:
                 _report_crash(waiting.pop(name))
 
 
-def _fork_if_safe() -> int | None:
+def fork_if_safe() -> int | None:
     """Other threads would be missing from a fork; then sanenv restarts pytest after each crash instead."""
     sys.stdout.flush()
     sys.stderr.flush()
     go_ahead, tell = os.pipe()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        child = os.fork()
+    child = process.fork_quietly()
     if child == 0:
         os.close(tell)
         if not os.read(go_ahead, 1):
-            probe.exit_unchecked(0)
+            process.exit_unchecked(0)
         os.close(go_ahead)
+        process.announce_fork()
         return 0
     # Counted after the fork, because well-behaved pools, such as OpenBLAS's, stop their threads for one.
     alone = len(os.listdir("/proc/self/task")) == 1

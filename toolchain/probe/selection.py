@@ -4,25 +4,39 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from pathlib import Path
 
 import pytest
 
+from . import journal
+from .protocol import Orders, Selected
 from .shards import split
-from .tracking import record
 
 
 class Selection:
-    def __init__(self, plan: dict[str, Any]) -> None:
-        self.plan = plan
+    def __init__(self, orders: Orders) -> None:
+        self.orders = orders
         self.deselected = False
         self.suite = ""
         self.total = 0
+        # Not for a second run: what another file does as it is collected may matter to these tests.
+        files = {
+            os.path.basename(test.partition("::")[0]) for test in orders.only or () if not orders.second_run
+        }
+        self.wanted_files = (
+            {*files, "__init__.py"} if files and all(name.endswith(".py") for name in files) else None
+        )
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """A few tests need not wait for the whole suite to be collected."""
+        is_unwanted = self.wanted_files and collection_path.name not in self.wanted_files
+        return True if is_unwanted and collection_path.suffix == ".py" else None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
-        if str(collector.path) in self.plan["skip_collectors"] and not isinstance(collector, pytest.Session):
+        if str(collector.path) in self.orders.skip_collectors and not isinstance(collector, pytest.Session):
             reason = "the process died while collecting this; see sanenv's findings"
             return pytest.CollectReport(collector.nodeid, "failed", reason, [])
         return None
@@ -31,13 +45,17 @@ class Selection:
         self.deselected |= bool(items)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Iterator[None]:
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Iterator[None]:
         yield
         names = [item.nodeid for item in items]
-        wanted = set(names if self.plan["only"] is None else self.plan["only"])
-        if self.plan["shard"]:
-            index, count = self.plan["shard"]
-            durations = self.plan["durations"]
+        only = config.option.only_test if self.orders.only is None else self.orders.only
+        wanted = set(names if only is None else only)
+        self.deselected |= only is not None
+        if self.orders.shard:
+            index, count = self.orders.shard
+            durations = self.orders.durations
             wanted &= split(names, count, durations)[index - 1]
             # Shards that saw other tests or other durations do not add up to the suite.
             self.suite = hashlib.sha256(
@@ -50,16 +68,19 @@ class Selection:
         config = session.config
         # Paths from the project's settings are its whole suite; paths from the command line may not be.
         source = getattr(getattr(config, "args_source", None), "name", "ARGS")
-        given = source == "ARGS" and self.plan["has_arguments"]
+        given = source == "ARGS" and self.orders.has_arguments
         option = config.option
         narrowed = (
             self.deselected or given or bool(option.ignore or option.ignore_glob or getattr(option, "lf", 0))
         )
-        record(
-            "selected",
-            tests=[item.nodeid for item in session.items],
+        if option.collectonly:
+            return
+        selected = Selected(
+            tests=tuple(item.nodeid for item in session.items),
             total=self.total,
             suite=self.suite[:16],
             narrowed=narrowed,
             root=str(config.rootpath),
+            by_path=not (option.pyargs or (source == "ARGS" and not self.orders.has_arguments)),
         )
+        journal.write(selected)

@@ -10,7 +10,8 @@ import msgspec
 from toolchain.base.errors import ConfigError
 from toolchain.base.files import read_text, write_atomic
 from toolchain.recipe.settings import Settings
-from toolchain.run.journal import Journal
+from toolchain.record import progress
+from toolchain.record.model import Record
 
 NAME = "durations.json"
 # The second is pytest-split's, in the same format.
@@ -33,7 +34,7 @@ def read_durations(settings: Settings) -> dict[str, float]:
     return durations
 
 
-def write_durations(folder: Path) -> None:
-    seconds = {test: result.seconds for test, result in Journal(folder).results.items()}
+def write_durations(folder: Path, record: Record) -> None:
+    seconds = {test: attempt.seconds for test, attempt in progress.endings(record).items()}
     if seconds:
         write_atomic(folder / NAME, json.dumps(seconds, indent=0, sort_keys=True))

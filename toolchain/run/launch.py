@@ -1,48 +1,37 @@
-"""Runs one command of a session, and ends any test in it that hangs."""
+"""Runs one command of a run, and ends any test in it that hangs."""
 
 from __future__ import annotations
 
 import os
 import signal
 import struct
-import subprocess
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from toolchain.base.process import Command, spawn
-from toolchain.run.session import Session
-
-# These three mirror the probe.
-_HANG_SIGNAL = signal.SIGRTMAX - 3
-_TIMED = 0x80000000
-_SEAT = struct.Struct("II4x")
+from toolchain.base.process import Command, spawn, wait_for
+from toolchain.probe import protocol
+from toolchain.run.folder import RunFolder
 
 _SECONDS_FOR_STACKS = 20
 _SECONDS_FOR_STRAGGLERS = 10
 
 
 def launch(
-    session: Session,
-    command: Command,
-    env: Mapping[str, str],
-    cwd: Path,
-    stdout: IO[bytes] | int | None = None,
+    folder: RunFolder, command: Command, env: Mapping[str, str], cwd: Path, output: IO[bytes] | None = None
 ) -> int:
-    timeout = session.environment.settings.values.timeout if session.profile.timeouts else 0
-    watch = _HangWatch(session.folder / "board", timeout)
-    merged = {"stderr": subprocess.STDOUT} if stdout is not None else {}
-    with spawn(command, env=env, cwd=cwd, stdout=stdout, **merged) as process:
-        while process.poll() is None:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.25)
-            if timeout:
+    if folder.launcher:
+        return folder.launcher(command, env, cwd)
+    watch = _HangWatch(folder.path / protocol.BOARD, folder.description.timeout)
+    with spawn(command, env=env, cwd=cwd, stdout=output, stderr="stdout" if output else None) as process:
+        while (status := wait_for(process, 0.25)) is None:
+            if watch.timeout:
                 watch.look(process.pid)
-        _wait_for_stragglers(process.pid, _SECONDS_FOR_STRAGGLERS if process.returncode == 0 else 1)
-    session.record("exited", process=process.pid, status=process.returncode)
-    return process.returncode
+        _wait_for_stragglers(process.pid, _SECONDS_FOR_STRAGGLERS if status == 0 else 1)
+    folder.write(protocol.Exited(process=process.pid, status=status))
+    return status
 
 
 class _HangWatch:
@@ -55,14 +44,17 @@ class _HangWatch:
     def look(self, leader: int) -> None:
         now = time.monotonic()
         with suppress(FileNotFoundError):
-            seats = _SEAT.iter_unpack(self.board.read_bytes()[_SEAT.size :])
-            self.since = {seat: self.since.get(seat, now) for seat in seats if seat[0] and seat[1] & _TIMED}
+            data = self.board.read_bytes()[struct.calcsize(protocol.BOARD_HEADER) :]
+            seats = struct.iter_unpack(protocol.BOARD_SEAT, data)
+            self.since = {
+                seat: self.since.get(seat, now) for seat in seats if seat[0] and seat[1] & protocol.TIMED
+            }
         for seat, since in self.since.items():
             overdue = now - since - self.timeout
             with suppress(ProcessLookupError):
                 if overdue > 0 and os.getsid(seat[0]) == leader:
                     if seat not in self.warned:
-                        os.kill(seat[0], _HANG_SIGNAL)
+                        os.kill(seat[0], protocol.HANG_SIGNAL)
                         self.warned.add(seat)
                     elif overdue > _SECONDS_FOR_STACKS:
                         os.kill(seat[0], signal.SIGKILL)

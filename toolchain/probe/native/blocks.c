@@ -1,6 +1,8 @@
 /* Notes, for every heap block, which test and which Python code allocated and freed it. */
 #include "probe.h"
 #include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* ASan's blocks start at least 32 bytes apart, so an address indexes a sparse two-level table directly. */
 enum { GRAIN_BITS = 5, LEAF_BITS = 28, ADDRESS_BITS = 48 };
@@ -15,6 +17,9 @@ static Block **leaves;
 
 int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t),
                                               void (*)(const volatile void *)) WEAK;
+
+int __sanitizer_get_ownership(const volatile void *) WEAK;
+size_t __sanitizer_get_allocated_size(const volatile void *) WEAK;
 
 Block *block_at(uintptr_t address, int create) {
     if (!leaves || address >> ADDRESS_BITS) return NULL;
@@ -49,3 +54,63 @@ int blocks_start(void) {
     leaves = map_memory(sizeof(Block *) << (ADDRESS_BITS - LEAF_BITS));
     return leaves && frames_start() && __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
 }
+
+static void visit_leaf(size_t index, void (*visit)(uintptr_t, size_t, const Block *, void *), void *argument) {
+    enum { LEAF_SIZE = sizeof(Block) << (LEAF_BITS - GRAIN_BITS) };
+    static unsigned char touched[LEAF_SIZE / 4096];
+    size_t page_size = getpagesize();
+    if (mincore(leaves[index], LEAF_SIZE, touched)) return;
+    for (size_t page = 0; page < LEAF_SIZE / page_size; page++) {
+        if (!(touched[page] & 1)) continue;
+        size_t first = (page * page_size + sizeof(Block) - 1) / sizeof(Block);
+        for (size_t entry = first; entry * sizeof(Block) < (page + 1) * page_size; entry++) {
+            const Block *block = &leaves[index][entry];
+            uintptr_t grain = index << LEAF_BITS | entry << GRAIN_BITS;
+            for (uintptr_t start = grain; block->tag && !block->freed && start < grain + (1 << GRAIN_BITS); start += 16)
+                if (__sanitizer_get_ownership((void *)start))
+                    visit(start, __sanitizer_get_allocated_size((void *)start), block, argument);
+        }
+    }
+}
+
+/* Those allocated since the probe started. Other threads must not be freeing any. */
+void each_live_block(void (*visit)(uintptr_t, size_t, const Block *, void *), void *argument) {
+    for (size_t index = 0; leaves && index < 1 << (ADDRESS_BITS - LEAF_BITS); index++)
+        if (leaves[index]) visit_leaf(index, visit, argument);
+}
+
+/* (allocated in this process and not before a fork, context, during an import, Python stack) */
+static PyObject *origin_of_block(PyObject *self, PyObject *address) {
+    Block *found = block_at(PyLong_AsSize_t(address), 0), block = found ? *found : (Block){0};
+    return Py_BuildValue("NINI", PyBool_FromLong(!is_inherited(found)), block.tag & CONTEXT_MASK,
+                         PyBool_FromLong(!block.tag || block.tag & IMPORTING), block.allocated);
+}
+
+static PyObject *stack_json(PyObject *self, PyObject *number) {
+    Text text;
+    if (!text_open(&text)) return PyErr_NoMemory();
+    put_remembered_stack(&text, PyLong_AsLong(number));
+    PyObject *json = PyUnicode_FromStringAndSize(text.start, text.at - text.start);
+    text_close(&text);
+    return json;
+}
+
+static PyObject *forget_stacks(PyObject *self, PyObject *unused) {
+    remembering_stacks = 0;
+    Py_RETURN_NONE;
+}
+
+/* For a forked runner, which answers for its parent's blocks. */
+static PyObject *inherit_blocks(PyObject *self, PyObject *unused) {
+    generation -= FIRST_GENERATION;
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"origin_of_block", origin_of_block, METH_O, NULL},
+    {"stack_json", stack_json, METH_O, NULL},
+    {"forget_stacks", forget_stacks, METH_NOARGS, NULL},
+    {"inherit_blocks", inherit_blocks, METH_NOARGS, NULL},
+    {0},
+};
+EXPORT_METHODS(methods)

@@ -94,7 +94,7 @@ static int find_interpreter(struct dl_phdr_info *module, size_t size, void *unus
 }
 
 /* start_pool(how the file names of the runner's dispatchers start, and those of its helpers) */
-PyObject *start_pool(PyObject *self, PyObject *args) {
+static PyObject *start_pool(PyObject *self, PyObject *args) {
     PyObject *dispatchers, *helpers;
     if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &dispatchers, &PyTuple_Type, &helpers)) return NULL;
     PyMemAllocatorEx for_buffers;
@@ -119,3 +119,6 @@ PyObject *start_pool(PyObject *self, PyObject *args) {
 void each_pool_memory(void (*visit)(const void *, size_t)) {
     if (pool.size) visit((void *)pool.start, pool.size);
 }
+
+static PyMethodDef methods[] = {{"start_pool", start_pool, METH_VARARGS, NULL}, {0}};
+EXPORT_METHODS(methods)

@@ -1,13 +1,28 @@
 /* The probe's native half. It is compiled without sanitizers, and much of it runs inside malloc or inside a
    sanitizer's report, where it must not allocate. Its tables are mapped memory, which LSan does not scan. */
+#pragma once
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdint.h>
 
 #define WEAK __attribute__((weak))
 
+void __asan_init(void) WEAK;
+void __tsan_init(void) WEAK;
+
+/* Makes a file's table of functions part of the module `_native`. */
+typedef struct Exports { PyMethodDef *methods; struct Exports *next; } Exports;
+extern Exports *exports;
+#define EXPORT_METHODS(table)                                       \
+    __attribute__((constructor)) static void export_##table(void) { \
+        static Exports these = {table, NULL};                       \
+        these.next = exports;                                       \
+        exports = &these;                                           \
+    }
+
 /* A block's tag: the context (test, fixture or phase) in which it was allocated, and two more facts. */
 #define CONTEXT_MASK 0x00ffffffu
+#define PROBE_CONTEXT CONTEXT_MASK /* the leak check's own work */
 #define GENERATION_SHIFT 24 /* how many forks deep its process was */
 #define GENERATION_MASK 0x7f000000u
 #define FIRST_GENERATION (1u << GENERATION_SHIFT)
@@ -16,12 +31,38 @@
 typedef struct { uint32_t tag, allocated, freed; } Block; /* the last two are Python stacks */
 typedef struct { char *start, *at, *end; } Text;
 
+/* board.c; protocol.py has the same layout */
+enum { SEATS = 1022 };
+typedef struct { uint32_t pid, context, birth; } Seat;
+typedef struct { uint32_t contexts, seats_taken, processes, lost_reports, lost_events, unused; Seat seats[SEATS]; } Board;
+extern volatile Board *board;
+extern uint32_t process_serial;
+int board_start(const char *path);
+void board_after_fork(void);
+static inline uint32_t count_on_board(volatile uint32_t *count) { return __atomic_add_fetch(count, 1, __ATOMIC_RELAXED); }
+
+/* files.c */
+void files_start(const char *journal, const char *logs);
+int open_log(void); /* and send the runtime's reports there */
+void write_log(const char *data, size_t size);
+void lift_limits(void);
+
+/* redirect.c */
+typedef struct {
+    const char *symbol;
+    void *target;    /* where it leads now, which may be an earlier redirection */
+    int only_called; /* else the module may also take its address, and compare that */
+} Import;
+/* `path` is the name that the module was loaded by. `choose` gives a new target or NULL. Returns how many changed. */
+int redirect_imports(const char *path, void *(*choose)(const Import *, void *), void *argument);
+
 /* text.c */
 void *map_memory(size_t size);
 int text_open(Text *text);
 void text_close(Text *text);
 void put(Text *text, const char *plain);
 void put_number(Text *text, long number);
+void put_quoted(Text *text, const char *ascii);
 void put_string(Text *text, PyObject *string);
 
 /* frames.c */
@@ -44,24 +85,21 @@ extern __thread int import_depth __attribute__((tls_model("initial-exec")));
 int blocks_start(void);
 Block *block_at(uintptr_t address, int create);
 int is_inherited(const Block *block);
+void each_live_block(void (*visit)(uintptr_t start, size_t size, const Block *, void *), void *argument);
 
 /* pool.c */
-PyObject *start_pool(PyObject *self, PyObject *args);
 void each_pool_memory(void (*visit)(const void *, size_t));
 
 /* reports.c */
-extern pid_t owing_verdict;
-void reports_start(const char *folder, int echo);
-int open_log(void);
-void write_log(const char *data, size_t size);
-void rearm_undefined_behaviour(void);
-void use_large_signal_stack(void);
+extern void (*before_death)(void); /* a check's last turn, where no exit handler will run */
+void reports_start(int echo);
 void report_hangs_on(int signal_number);
-PyObject *loaded_modules(PyObject *self, PyObject *unused);
+/* A broken rule of the C API, with the native and Python stacks. It needs no GIL, and says each once in a test. */
+void report_rule(const char *kind, const char *message);
 
-/* leaks.c */
-PyObject *sees_objects(PyObject *self, PyObject *unused);
-PyObject *check_leaks(PyObject *self, PyObject *get_objects);
-PyObject *inherited_objects(PyObject *self, PyObject *objects);
-PyObject *type_of_block(PyObject *self, PyObject *args);
-PyObject *roots_of_blocks(PyObject *self, PyObject *args);
+/* undefined.c */
+void put_undefined_behaviour(Text *note, int log_fd);
+
+/* checks/leaks.c and checks/leaks_handles.c */
+size_t header_size(PyTypeObject *type);
+void each_hidden_pointer(PyObject *int_types, int (*is_lost)(uintptr_t, void *), void (*visit)(uintptr_t, void *), void *argument);

@@ -39,18 +39,26 @@ static void put_escape(Text *text, Py_UCS4 unit) {
     for (int shift = 12; shift >= 0; shift -= 4) put_char(text, "0123456789abcdef"[unit >> shift & 15]);
 }
 
+static void put_point(Text *text, Py_UCS4 point) {
+    if (point >= ' ' && point < 127 && point != '"' && point != '\\') {
+        put_char(text, (char)point);
+    } else if (point < 0x10000) {
+        put_escape(text, point);
+    } else {
+        put_escape(text, 0xd7c0 + (point >> 10));
+        put_escape(text, 0xdc00 + (point & 0x3ff));
+    }
+}
+
+void put_quoted(Text *text, const char *ascii) {
+    put_char(text, '"');
+    while (*ascii) put_point(text, (unsigned char)*ascii++);
+    put_char(text, '"');
+}
+
 void put_string(Text *text, PyObject *string) {
     put_char(text, '"');
-    for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(string) && i < LONGEST_STRING; i++) {
-        Py_UCS4 point = PyUnicode_READ_CHAR(string, i);
-        if (point >= ' ' && point < 127 && point != '"' && point != '\\') {
-            put_char(text, (char)point);
-        } else if (point < 0x10000) {
-            put_escape(text, point);
-        } else {
-            put_escape(text, 0xd7c0 + (point >> 10));
-            put_escape(text, 0xdc00 + (point & 0x3ff));
-        }
-    }
+    for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(string) && i < LONGEST_STRING; i++)
+        put_point(text, PyUnicode_READ_CHAR(string, i));
     put_char(text, '"');
 }

@@ -11,11 +11,32 @@ void __lsan_unregister_root_region(const void *, size_t) WEAK;
 const char *__asan_locate_address(void *, char *, size_t, void **, size_t *) WEAK;
 
 /* With pymalloc or mimalloc LSan scans no object, so all that objects own would look leaked. */
-PyObject *sees_objects(PyObject *self, PyObject *unused) {
-    void *memory = PyObject_Malloc(8);
-    int seen = __asan_locate_address && !strcmp(__asan_locate_address(memory, NULL, 0, NULL, NULL), "heap");
-    PyObject_Free(memory);
-    return PyBool_FromLong(seen);
+static PyObject *sees_objects(PyObject *self, PyObject *unused) {
+    void *oldest = PyImport_GetModuleDict();
+    return PyBool_FromLong(__asan_locate_address && !strcmp(__asan_locate_address(oldest, NULL, 0, NULL, NULL), "heap"));
+}
+
+/* Blocks that the check must report. There are several, because a stale pointer may hide one. */
+enum { CANARIES = 4, CANARY_SIZE = 1237 };
+static uintptr_t canaries[CANARIES];
+static const volatile uint32_t *tests_context;
+
+/* From here to end_leak_check, what is allocated is the probe's own. */
+static PyObject *plant_canaries(PyObject *self, PyObject *unused) {
+    static const uint32_t probe_context = PROBE_CONTEXT;
+    tests_context = current_context;
+    current_context = &probe_context;
+    lift_limits();
+    for (volatile int i = 0; i < CANARIES; i++) canaries[i] = ~(uintptr_t)PyMem_Malloc(CANARY_SIZE);
+    Py_RETURN_NONE;
+}
+
+static PyObject *canary_size(PyObject *self, PyObject *unused) { return PyLong_FromLong(CANARY_SIZE); }
+
+static PyObject *end_leak_check(PyObject *self, PyObject *unused) {
+    for (int i = 0; i < CANARIES; i++) PyMem_Free((void *)~canaries[i]);
+    current_context = tests_context;
+    Py_RETURN_NONE;
 }
 
 /* LSan's own frames will lie here, and it scans what they leave unwritten. */
@@ -40,7 +61,7 @@ static void erase_vector_registers(void) {
 }
 
 /* The collector's lists make every container reachable, so the containers leave them for the check. */
-PyObject *check_leaks(PyObject *self, PyObject *get_objects) {
+static PyObject *check_leaks(PyObject *self, PyObject *get_objects) {
     if (open_log() < 0) return PyErr_SetFromErrno(PyExc_OSError);
     PyObject *list = PyObject_CallNoArgs(get_objects);
     if (!list) return NULL;
@@ -67,7 +88,7 @@ PyObject *check_leaks(PyObject *self, PyObject *get_objects) {
 }
 
 /* What the interpreter keeps in front of an object: the collector's links, and a managed dict. */
-static size_t header_size(PyTypeObject *type) {
+size_t header_size(PyTypeObject *type) {
     unsigned long managed = 0;
 #ifdef Py_TPFLAGS_MANAGED_DICT
     managed |= Py_TPFLAGS_MANAGED_DICT;
@@ -79,7 +100,7 @@ static size_t header_size(PyTypeObject *type) {
 }
 
 /* Those of the listed objects that were allocated before this process was forked. */
-PyObject *inherited_objects(PyObject *self, PyObject *objects) {
+static PyObject *inherited_objects(PyObject *self, PyObject *objects) {
     PyObject *inherited = PyList_New(0);
     for (Py_ssize_t i = 0; inherited && i < PyList_GET_SIZE(objects); i++) {
         PyObject *object = PyList_GET_ITEM(objects, i);
@@ -92,7 +113,7 @@ PyObject *inherited_objects(PyObject *self, PyObject *objects) {
 
 /* type_of_block(address, size, the ids of all types) gives the type or None, where in the block the object starts,
    and whether it is immortal. */
-PyObject *type_of_block(PyObject *self, PyObject *args) {
+static PyObject *type_of_block(PyObject *self, PyObject *args) {
     unsigned long address, size;
     PyObject *types;
     if (!PyArg_ParseTuple(args, "kkO!", &address, &size, &PySet_Type, &types)) return NULL;
@@ -107,7 +128,7 @@ PyObject *type_of_block(PyObject *self, PyObject *args) {
     return Py_BuildValue("Oii", Py_None, 0, 0);
 }
 
-enum { UNCLAIMED = -2, ALIVE = -1 };
+enum { UNCLAIMED = -3, HANDLE = -2, ALIVE = -1 };
 typedef struct { uintptr_t start, end; Py_ssize_t index; } Span;
 typedef struct { Py_ssize_t count, *root, *pending; Span *given, *sorted; } Graph;
 
@@ -146,12 +167,30 @@ static int claim_as_alive(PyObject *object, void *graph) {
     return 0;
 }
 
-/* roots_of_blocks([(address, size, header size, ...), ...], all containers) gives the index of the block that each
-   one hangs from. A cycle, which LSan calls indirect throughout, hangs from its member that is listed first.
-   The index is -1 for what a live container owns through memory that LSan does not scan, as cffi's callbacks do. */
-PyObject *roots_of_blocks(PyObject *self, PyObject *args) {
-    PyObject *blocks, *containers;
-    if (!PyArg_ParseTuple(args, "O!O!", &PyList_Type, &blocks, &PyList_Type, &containers)) return NULL;
+static int is_lost(uintptr_t start, void *graph) {
+    uintptr_t inside[] = {start, start + 16, start + 32}; /* the sorted spans begin behind an object's header */
+    for (int i = 0; i < 3; i++) {
+        Span *block = block_holding(graph, &inside[i]);
+        if (block && ((Graph *)graph)->given[block->index].start == start) return ((Graph *)graph)->root[block->index] != ALIVE;
+    }
+    return 0;
+}
+
+static void claim_as_handle(uintptr_t address, void *graph) {
+    Span *block = block_holding(graph, &address);
+    /* Its start, give or take a tag in the low bits: any number at all may fall inside a large block. */
+    if (block && address - block->start < 16 && ((Graph *)graph)->root[block->index] == UNCLAIMED)
+        claim_reachable(graph, block->index, HANDLE);
+}
+
+/* roots_of_blocks([(address, size, header size, ...), ...], all containers, the ids of int types) gives the index
+   of the block that each one hangs from. A cycle, which LSan calls indirect throughout, hangs from its member that is listed first.
+   The index is -1 for what a live container owns through memory that LSan does not scan, as cffi's callbacks do,
+   and -2 for what a live int or a tagged pointer leads to. */
+static PyObject *roots_of_blocks(PyObject *self, PyObject *args) {
+    PyObject *blocks, *containers, *int_types;
+    if (!PyArg_ParseTuple(args, "O!O!O!", &PyList_Type, &blocks, &PyList_Type, &containers, &PyList_Type, &int_types))
+        return NULL;
     Py_ssize_t count = PyList_GET_SIZE(blocks), start_count = 0;
     size_t size = (count + 1) * (2 * sizeof(Span) + 3 * sizeof(Py_ssize_t));
     Span *memory = map_memory(size);
@@ -170,11 +209,12 @@ PyObject *roots_of_blocks(PyObject *self, PyObject *args) {
         PyObject *container = PyList_GET_ITEM(containers, i);
         if (!block_holding(&graph, &container)) Py_TYPE(container)->tp_traverse(container, claim_as_alive, &graph);
     }
+    each_hidden_pointer(int_types, is_lost, claim_as_handle, &graph);
     for (Py_ssize_t i = 0; i < count; i++)
         if (graph.root[i] == UNCLAIMED) claim_reachable(&graph, starts[start_count++] = i, i);
     /* An early start may itself hang from a later one, never the reverse; so go again, from the last. */
     for (Py_ssize_t i = 0; i < count; i++)
-        if (graph.root[i] != ALIVE) graph.root[i] = UNCLAIMED;
+        if (graph.root[i] >= 0) graph.root[i] = UNCLAIMED;
     while (start_count--) {
         Py_ssize_t start = starts[start_count];
         if (graph.root[start] == UNCLAIMED) claim_reachable(&graph, start, start);
@@ -184,3 +224,16 @@ PyObject *roots_of_blocks(PyObject *self, PyObject *args) {
     munmap(memory, size);
     return roots;
 }
+
+static PyMethodDef methods[] = {
+    {"sees_objects", sees_objects, METH_NOARGS, NULL},
+    {"plant_canaries", plant_canaries, METH_NOARGS, NULL},
+    {"canary_size", canary_size, METH_NOARGS, NULL},
+    {"check_leaks", check_leaks, METH_O, NULL},
+    {"end_leak_check", end_leak_check, METH_NOARGS, NULL},
+    {"inherited_objects", inherited_objects, METH_O, NULL},
+    {"type_of_block", type_of_block, METH_VARARGS, NULL},
+    {"roots_of_blocks", roots_of_blocks, METH_VARARGS, NULL},
+    {0},
+};
+EXPORT_METHODS(methods)

@@ -6,59 +6,24 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
-from toolchain.findings.lines import decode_blocks
+from toolchain.base.text import decode, decode_blocks
 from toolchain.findings.model import Frame, Problem, Report, Stack
 from toolchain.findings.origin import Context
 from toolchain.findings.parse import parse_stream, parse_text
 from toolchain.findings.tally import Tally
-from toolchain.run.journal import Entry, Journal
+from toolchain.probe.protocol import NOTE_MARK, Note, PythonStack
+from toolchain.record import leaks
+from toolchain.record.journal import Journal
+from toolchain.record.messages import parse_line, typed
+from toolchain.record.model import Observation
 
-PythonStack = tuple[tuple[str, str, int], ...]
-
-_NOTE = b"==sanenv== "
+_OWN_REPORTS = {"abort", "hang", "rule"}  # the probe writes these itself
 _TSAN_TOTAL = b"ThreadSanitizer: reported "
 _TEST_RUNNER = re.compile(
     r"/(_pytest|pluggy|xdist|execnet|_sanenv_probe)/|<frozen runpy>|unittest/case\.py \S*_call"
 )
-
-
-class LeakGroup(msgspec.Struct, frozen=True):
-    record: int
-    type: str
-    excuse: str
-    inherited: bool
-    context: int
-    importing: bool
-    python: PythonStack
-    roots: int
-    held: int
-    bytes: int
-    held_bytes: int
-
-
-class Note(msgspec.Struct, frozen=True, kw_only=True):
-    event: str = ""
-    context: int = 0
-    importing: bool = False
-    last: bool = False
-    python: PythonStack = ()
-    allocation: PythonStack = ()
-    free: PythonStack = ()
-    threads: tuple[PythonStack, ...] = ()
-    groups: tuple[LeakGroup, ...] = ()
-
-
-class Observation(msgspec.Struct, frozen=True, kw_only=True):
-    report: Report
-    pid: int
-    context: Entry | None
-    event: str = ""  # "abort" and "hang" are the probe's own reports
-    importing: bool = False
-    excuse: str = ""  # why what LSan calls leaked is not: "owned" or "immortal"
-    inherited: bool = False  # a leaked block from before this process was forked
 
 
 class LogReader:
@@ -82,12 +47,9 @@ class LogReader:
             parsed = parse_stream(blocks, tally.add, self.context, source=path.name)
         self.problems += parsed.problems
         self.notes += parsed.notes
-        pid = int(path.suffix[1:]) if path.suffix[1:].isdigit() else 0
-        for report in tally.reports():
-            owner = next((entry.process for entry in self.journal.by_event["program"] if entry.pid == pid), 0)
-            yield Observation(
-                report=report, pid=pid, context=self.journal.context_at(path.stat().st_mtime_ns, owner or pid)
-            )
+        number = self.journal.number_of(int(path.suffix[1:]) if path.suffix[1:].isdigit() else 0)
+        context = self.journal.context_at(path.stat().st_mtime_ns, number)
+        yield from (Observation(report=report, process=number, context=context) for report in tally.reports())
 
     def _annotated(self, path: Path, pid: int) -> Iterator[Observation]:
         for before, text, after in self._segments(path):
@@ -96,24 +58,23 @@ class LogReader:
             self.problems += parsed.problems if parsed else ()
             self.notes += parsed.notes if parsed else ()
             if after.event == "leaks":
-                yield from self._leaks(reports, after.groups, pid, path)
+                yield from self._leaks(reports, after, pid, path)
                 continue
             # TSan's note follows its report, and so does the second half of ASan's.
             note = after if after.event in {"stacks", "thread"} else before
-            if not reports and before.event in {"address", "undefined", "abort", "hang"}:
+            if not reports and before.event in {"address", "undefined", *_OWN_REPORTS}:
                 self._lost(path, "a report is missing or unreadable")
             if note.last:
                 self.notes.append(
                     "undefined behaviour that very many tests reach lists only the first of them"
                 )
-            for report in reports:
-                if note.event == "abort" and (message := text.partition("==0==ERROR")[0].strip()):
-                    report = replace(report, details={**report.details, "assertion": message[:500]})
+            for index, report in enumerate(reports):
+                is_own = note.event in _OWN_REPORTS and not index  # the runtime may have had more to say
                 yield Observation(
-                    report=_with_python(report, note),
-                    pid=self.journal.number_of(pid, note.context),
+                    report=_with_python(_as_noted(report, note, text) if is_own else report, note),
+                    process=self.journal.number_of(pid, note.serial),
                     context=self.journal.contexts.get(note.context),
-                    event=note.event,
+                    event=note.event if is_own else "",
                     importing=note.importing,
                 )
 
@@ -123,25 +84,25 @@ class LogReader:
         before, held = Note(), None
         with path.open("rb") as stream:
             for line in stream:
-                if line.startswith(_NOTE):
+                if line.startswith(NOTE_MARK):
                     note = self._note(line, path)
                     if note.event == "undefined":
                         held = note  # it may come before a remark in the middle of a report
                         continue
-                    yield before, b"".join(lines).decode(errors="replace"), note
+                    yield before, decode(b"".join(lines)), note
                     before, lines, held = note, [], None
                     continue
                 if held and b"runtime error:" in line:
-                    yield before, b"".join(lines).decode(errors="replace"), held
+                    yield before, decode(b"".join(lines)), held
                     before, lines, held = held, [], None
                 if not line.startswith((b"0x", _TSAN_TOTAL) if before.event == "leak-check" else _TSAN_TOTAL):
                     lines.append(line)
-        yield before, b"".join(lines).decode(errors="replace"), Note()
+        yield before, decode(b"".join(lines)), Note()
 
     def _note(self, line: bytes, path: Path) -> Note:
         try:
-            return msgspec.json.decode(line[len(_NOTE) :].replace(b"\\udc", b"\\u00"), type=Note)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+            return typed(Note, parse_line(line[len(NOTE_MARK) :]))
+        except ValueError:
             self._lost(path, "one of the probe's notes is damaged")
             return Note()
 
@@ -151,38 +112,33 @@ class LogReader:
             Problem(code="damaged-log", message=f"logs/{path.name}: {what}.", remedy=remedy, decisive=False)
         )
 
-    def _leaks(
-        self, reports: tuple[Report, ...], groups: tuple[LeakGroup, ...], pid: int, path: Path
-    ) -> Iterator[Observation]:
+    def _leaks(self, reports: tuple[Report, ...], note: Note, pid: int, path: Path) -> Iterator[Observation]:
         records = [report for report in reports if report.kind == "leak"]
-        others = [report for report in reports if report.kind != "leak"]
-        if sum(group.bytes for group in groups) != sum(report.bytes or 0 for report in records) or not groups:
-            # Without its blocks a leak has no test, but it is still a leak.
-            others, groups = list(reports), ()
-            if not reports:
-                self._lost(path, "leaks were found, but their report is missing")
-        yield from (Observation(report=report, pid=pid, context=None) for report in others)
-        for group in groups:
-            record = records[group.record]
-            details = (
-                {"indirect_blocks": group.held, "indirect_bytes": group.held_bytes} if group.held else {}
-            )
-            report = replace(
-                record,
-                count=group.roots + group.held,
-                bytes=group.bytes,
-                object_type=group.type or None,
-                indirect=False,
-                details={**record.details, **details},
-            )
+        groups = note.groups if leaks.groups_match(records, note.groups) else ()
+        if not reports:
+            self._lost(path, "leaks were found, but their report is missing")
+        process = self.journal.number_of(pid, note.serial)
+        # Without its blocks a leak has no test, but it is still a leak.
+        yield from (
+            Observation(report=one, process=process) for one in reports if one.kind != "leak" or not groups
+        )
+        for report, group in leaks.reports_of(records, groups):
             yield Observation(
                 report=_with_python(report, Note(python=group.python)),
-                pid=pid,
+                process=process,
                 context=self.journal.contexts.get(group.context),
                 importing=group.importing,
                 inherited=group.inherited,
                 excuse=group.excuse,
             )
+
+
+def _as_noted(report: Report, note: Note, text: str) -> Report:
+    if note.event == "rule":
+        return replace(report, sanitizer="python", kind=note.kind, message=note.message, details={})
+    if note.event == "abort" and (message := text.partition("==0==ERROR")[0].strip()):
+        return replace(report, details={**report.details, "assertion": message[:500]})
+    return report
 
 
 def _with_python(report: Report, note: Note) -> Report:
@@ -192,13 +148,13 @@ def _with_python(report: Report, note: Note) -> Report:
             stack,
             frames=(
                 *_without_probe(stack.frames, note),
-                *_frames(known.get(stack.role, ()) if index else note.python),
+                *python_frames(known.get(stack.role, ()) if index else note.python),
             ),
         )
         for index, stack in enumerate(report.stacks)
     ]
     stacks += [
-        Stack(role="thread", label="another thread", frames=_frames(thread))
+        Stack(role="thread", label="another thread", frames=python_frames(thread))
         for thread in note.threads
         if thread
     ]
@@ -207,11 +163,11 @@ def _with_python(report: Report, note: Note) -> Report:
 
 def _without_probe(frames: tuple[Frame, ...], note: Note) -> list[Frame]:
     ours = [index for index, frame in enumerate(frames) if "/_sanenv_probe/" in (frame.raw_module or "")]
-    start = ours[0] + 1 if ours and note.event in {"abort", "hang"} else 0
+    start = ours[0] + 1 if ours and note.event in _OWN_REPORTS else 0
     return [frame for index, frame in enumerate(frames) if index >= start and index not in ours]
 
 
-def _frames(stack: PythonStack) -> tuple[Frame, ...]:
+def python_frames(stack: PythonStack) -> tuple[Frame, ...]:
     """Python's frames, down to where the test runner's begin."""
     stack = tuple(call for call in stack if "/_sanenv_probe/" not in call[1])
     places = (f"{file} {name}" for name, file, _ in stack)

@@ -1,0 +1,94 @@
+"""What every run begins and ends with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from toolchain.base.files import write_atomic
+from toolchain.environment import lockfile
+from toolchain.environment.model import Environment
+from toolchain.environment.prepare import prepare
+from toolchain.findings.model import Result
+from toolchain.interpreter import preflight
+from toolchain.interpreter.model import Plan
+from toolchain.interpreter.plan import plan_interpreter
+from toolchain.interpreter.provide import provide
+from toolchain.recipe.profiles import Resolved, resolve_profiles
+from toolchain.recipe.settings import Settings
+from toolchain.record.description import PASSES, Request
+from toolchain.run.claiming import RESULT, SCAFFOLDING, claim_folder
+from toolchain.run.durations import write_durations
+from toolchain.run.folder import RunFolder
+
+
+def checked_plan(settings: Settings) -> tuple[Plan, Resolved]:
+    """Everything that can be found wrong before the first long step."""
+    recipe = settings.load_recipe()
+    profile = resolve_profiles(settings, recipe)
+    options = [*profile.options, *resolve_profiles(settings, recipe, "build").options]
+    plan = plan_interpreter(recipe, settings)
+    if settings.values.locked:
+        lockfile.locked_for(plan, settings.project)
+    preflight.require(preflight.missing_symbolizer(plan.compiler))
+    if not all(option.shipped for option in options):
+        from toolchain.interpreter.runtime_options import check_options
+
+        check_options(options, plan.compiler)
+    if files := [*settings.suppressions, *profile.suppressions]:
+        from toolchain.inputs.suppression_files import load_files
+
+        load_files(files)
+    return plan, profile
+
+
+@contextmanager
+def open_environment(plan: Plan, settings: Settings, tools: Sequence[str] = ()) -> Iterator[Environment]:
+    with provide(plan, settings.values) as interpreter, prepare(interpreter, settings, tools) as environment:
+        yield environment
+
+
+@contextmanager
+def open_run(
+    settings: Settings, request: Request, tools: Sequence[str] = (), *, supervised: bool = True
+) -> Iterator[RunFolder]:
+    out = settings.out if settings.values.out or supervised else settings.out.with_name("env")
+    # The old result goes first, so that a failure below cannot leave it standing as this run's.
+    with claim_folder(out, is_default=not settings.values.out) as path:
+        plan, profile = checked_plan(settings)
+        with open_environment(plan, settings, tools) as environment:
+            yield RunFolder(path, environment, profile, request, supervised=supervised)
+
+
+def read_baseline(settings: Settings) -> Result | None:
+    """Before the run is opened: it may be the last run's result, which this run replaces."""
+    if not settings.values.baseline:
+        return None
+    from toolchain.inputs.loading import load_inputs
+
+    return load_inputs([settings.values.baseline])
+
+
+def conclude_run(folder: RunFolder, baseline: Result | None) -> Result:
+    from toolchain.findings.codec import encode
+    from toolchain.findings.merge import apply_baseline
+    from toolchain.inputs.results_folder import judge_record
+    from toolchain.record.reading import read_record
+
+    record = read_record(folder.path)
+    result = judge_record(record).result
+    result = apply_baseline(result, baseline) if baseline else result
+    write_durations(folder.path, record)
+    write_atomic(folder.path / RESULT, encode(result))
+    for path in (folder.path, *(folder.path / PASSES / name for name in record.passes)):
+        for name in SCAFFOLDING:
+            (path / name).unlink(missing_ok=True)
+    return result
+
+
+def lock_project(settings: Settings) -> Path:
+    """xdist is locked too, so that `-n` works under --locked."""
+    tools = ["pytest-xdist", *(["pytest-run-parallel"] if settings.values.threads > 1 else [])]
+    with open_environment(checked_plan(settings)[0], settings, tools) as environment:
+        return lockfile.write_lock(environment)

@@ -1,0 +1,63 @@
+/* Watches imports, and lists the ELF files that they brought. */
+#include "probe.h"
+#include <link.h>
+
+static PyObject *watched_name, *watcher;
+static PyInterpreterState *watching_interpreter;
+
+/* after_import(a module's name, the function that is given the module) */
+static PyObject *after_import(PyObject *self, PyObject *args) {
+    if (!PyArg_ParseTuple(args, "UO", &watched_name, &watcher)) return NULL;
+    Py_INCREF(watched_name);
+    Py_INCREF(watcher);
+    watching_interpreter = PyInterpreterState_Get();
+    Py_RETURN_NONE;
+}
+
+/* importing(function, *args): native, so that tracebacks and warnings see no extra frame. */
+static PyObject *importing(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    PyObject *name = count > 1 && PyUnicode_Check(args[1]) ? args[1] : NULL;
+    if (name && !PyUnicode_CompareWithASCIIString(name, "greenlet")) {
+        frames_unreadable = 1; /* it allocates while they are half switched */
+        remembering_stacks = 0;
+    }
+    import_depth++;
+    PyObject *result = PyObject_Vectorcall(args[0], args + 1, count - 1, keywords);
+    if (result && name && watching_interpreter == PyInterpreterState_Get() && !PyUnicode_Compare(name, watched_name)) {
+        PyObject *done = PyObject_CallOneArg(watcher, result);
+        if (!done) Py_CLEAR(result);
+        Py_XDECREF(done);
+    }
+    import_depth--;
+    return result;
+}
+
+static int append_name(struct dl_phdr_info *module, size_t size, void *names) {
+    PyObject *name = PyUnicode_DecodeFSDefault(module->dlpi_name);
+    int failed = !name || PyList_Append(names, name);
+    Py_XDECREF(name);
+    return failed;
+}
+
+static int count_loads(struct dl_phdr_info *module, size_t size, void *count) {
+    *(unsigned long long *)count = module->dlpi_adds;
+    return 1;
+}
+
+/* Every ELF file in the process, or nothing if none has come since the last call. */
+static PyObject *loaded_modules(PyObject *self, PyObject *unused) {
+    static unsigned long long seen;
+    unsigned long long before = seen;
+    dl_iterate_phdr(count_loads, &seen);
+    PyObject *names = PyList_New(0);
+    if (names && seen != before && dl_iterate_phdr(append_name, names)) Py_CLEAR(names);
+    return names;
+}
+
+static PyMethodDef methods[] = {
+    {"after_import", after_import, METH_VARARGS, NULL},
+    {"importing", (PyCFunction)(void (*)(void))importing, METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"loaded_modules", loaded_modules, METH_NOARGS, NULL},
+    {0},
+};
+EXPORT_METHODS(methods)

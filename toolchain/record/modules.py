@@ -1,0 +1,43 @@
+"""Looks into the ELF files that a run's processes really loaded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+from toolchain.environment import elf
+from toolchain.findings import known
+from toolchain.record.description import Description
+from toolchain.record.model import LoadedModule
+
+
+def inspect_modules(paths: Iterable[str], description: Description) -> tuple[LoadedModule, ...]:
+    runtime = "thread" if "thread" in description.sanitizers else "address"
+    built_here = (f"{description.workspace}/source/", f"{description.workspace}/work/")
+    found = {path: elf.inspect(path, runtime) for path in sorted(paths) if "/_sanenv_probe/" not in path}
+    listed = {_stem(path) for path in found}
+    return tuple(
+        LoadedModule(
+            path=path,
+            shown=description.shown(path),
+            is_own=path in description.modules or path.startswith(built_here),
+            instrumented=file.instrumented,
+            is_extension=file.is_extension,
+            has_lines=file.has_lines,
+            system_libraries=tuple(
+                name for name in file.needed if _stem(name) not in listed and not _is_runtime(name)
+            ),
+        )
+        for path, file in found.items()
+    )
+
+
+def _stem(path: str) -> str:
+    return os.path.basename(path).partition(".")[0]
+
+
+def _is_runtime(library: str) -> bool:
+    """The sanitizers intercept these, or are these."""
+    return any(
+        names.match(library) for names in (known.SYSTEM_MODULE, known.SANITIZER_MODULE, known.PYTHON_MODULE)
+    )

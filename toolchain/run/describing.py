@@ -1,0 +1,62 @@
+"""Writes down what a run is asked to do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import msgspec
+
+from toolchain.environment.model import Environment
+from toolchain.findings import checks
+from toolchain.interpreter.stock import BLIND_SPOTS
+from toolchain.recipe.model import Recipe
+from toolchain.recipe.profiles import Resolved
+from toolchain.record.description import Description, Request
+
+
+def describe(
+    environment: Environment, profile: Resolved, request: Request, *, checks_leaks: bool
+) -> Description:
+    interpreter, workspace, built = environment.interpreter, environment.workspace, environment.built
+    settings, values, recipe = environment.settings, environment.settings.values, interpreter.recipe
+    roots = settings.project, workspace.root, workspace.project_copy, workspace.folder / "work" / "build"
+    switches = {
+        checks.ERROR_PATHS: (values.error_paths or values.deep) and not values.fail_at,
+        checks.REFERENCES: values.references or values.deep,
+        checks.DEEP: values.deep,
+        checks.ASSERTIONS: values.assertions,
+    }
+    return Description(
+        **msgspec.structs.asdict(request),
+        flags=settings.flags,
+        project=str(settings.project),
+        root=str(workspace.root),
+        workspace=str(workspace.folder.resolve()),
+        workspace_alias=str(workspace.folder),
+        interpreter=str(interpreter.prefix),
+        recipe=recipe.name,
+        python=interpreter.plan.version,
+        compiler=str(interpreter.compiler),
+        symbolizer=interpreter.compiler.symbolizer,
+        sanitizers=tuple(name for name in recipe.sanitizers if name != "leak" or checks_leaks),
+        checks=tuple(name for name, is_on in switches.items() if is_on),
+        wraps_usually=built.wraps_usually,
+        packages=built.packages,
+        modules=built.modules,
+        names=built.names,
+        source_roots=tuple(dict.fromkeys([*(str(root.resolve()) for root in roots), *built.source_roots])),
+        notes=(*profile.notes, *built.notes, *_blind_spots(recipe)),
+        fail_import_leaks=profile.fail_import_leaks,
+        timeout=values.timeout if profile.timeouts else 0,
+        suppressions=tuple(map(str, (*settings.suppressions, *profile.suppressions))),
+        baseline=values.baseline,
+    )
+
+
+def _blind_spots(recipe: Recipe) -> Iterator[str]:
+    if recipe.python.stock:
+        yield BLIND_SPOTS
+    elif recipe.runtime == "address" and recipe.python.free_threaded:
+        yield "not checked: leaks, and the memory of Python objects (free-threaded builds use mimalloc)"
+    elif recipe.runtime == "address" and recipe.has_free_lists:
+        yield "not checked: use after free of floats, tuples, lists and dicts (free lists are on)"

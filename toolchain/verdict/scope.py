@@ -1,0 +1,27 @@
+"""Says what the run covered, so that a baseline or an audit knows what its silence is worth."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from toolchain.findings.model import Result, RunInfo
+from toolchain.record.model import Record
+
+
+def rule(record: Record, result: Result) -> Result:
+    description, selection = record.description, next(iter(record.selections), None)
+    is_whole = selection is not None and not selection.narrowed and not result.tests.not_run
+    info = RunInfo(
+        project=description.project,
+        recipe=description.recipe,
+        python=description.python,
+        compiler=description.compiler,
+        checks=description.checks,
+        packages=description.packages,
+        complete=is_whole and not any(one.outcome == "failed" for one in record.not_collected),
+        shard=description.shard,
+        suite=selection.suite if selection else "",
+        source_roots=description.source_roots,
+        wraps_usually=description.wraps_usually,
+    )
+    return replace(result, runs=(info,))
