@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import re
 import sys
@@ -15,7 +14,7 @@ from toolchain.base.errors import ConfigError
 from toolchain.base.text import decode, decode_blocks
 from toolchain.findings import codec
 from toolchain.findings.group import group
-from toolchain.findings.merge import merge
+from toolchain.findings.merge import apply_baseline, merge
 from toolchain.findings.model import Problem, Result
 from toolchain.findings.origin import NO_CONTEXT
 from toolchain.findings.parse import parse_stream
@@ -99,7 +98,7 @@ class _Loader:
             if RESULT_FILE in files:
                 yield (here / RESULT_FILE).relative_to(folder).as_posix()
             elif SESSION_FILE in files:  # a run that never got to write its result
-                self.results.append(importlib.import_module("toolchain.run.collect").collect_folder(here))
+                self.results.append(_unfinished_run(here))
                 self.files_read += 1
             else:
                 folders += below
@@ -162,6 +161,15 @@ class _Loader:
         self.problems.append(
             Problem(code="damaged-input", message=message, remedy="Fetch it again.", decisive=False)
         )
+
+
+def _unfinished_run(folder: Path) -> Result:
+    from toolchain.inputs.results_folder import judge_folder
+
+    result, baseline = judge_folder(folder)
+    # A baseline that was this very folder went when the run began.
+    is_there = baseline and not Path(baseline).resolve().is_relative_to(folder.resolve())
+    return apply_baseline(result, load_inputs([baseline])) if is_there else result
 
 
 def _is_result(file_name: str, start: str, *, named: bool) -> bool:
