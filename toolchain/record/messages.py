@@ -25,10 +25,14 @@ def parse_line(line: bytes) -> dict[str, Any]:
 def typed(kind: type[M], fields: object) -> M:
     """Raises ValueError if a field is missing or of the wrong type."""
     shape, required = _shape(kind)  # type: ignore[arg-type]
-    checked = msgspec.convert(fields, shape, dec_hook=typed)
+    checked = msgspec.convert(fields, shape, dec_hook=_nested)
     if missing := required - checked.keys():
         raise ValueError(f"{kind.__name__} lacks {min(missing)}")
     return kind(**checked)
+
+
+def _nested(kind: type[Any], fields: object) -> object:
+    return fields if kind is object else typed(kind, fields)  # the protocol's Any is `object`
 
 
 @cache
