@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from toolchain.environment.coverage import coverage_flags
 from toolchain.environment.outlined_checks import outlining_flags
 from toolchain.interpreter.model import Interpreter
 from toolchain.recipe.settings import SettingsFile
@@ -15,7 +16,10 @@ It is called several times in each run. A header or object that it names must ex
 that changes with the content: the flags are the key of the build. A build system's feature tests go without them.
 """
 
-CHECK_FLAGS: tuple[CheckFlags, ...] = (outlining_flags,)
+CHECK_FLAGS: tuple[CheckFlags, ...] = (
+    coverage_flags,
+    outlining_flags,
+)
 
 
 def check_flags(interpreter: Interpreter, settings: SettingsFile) -> tuple[list[str], list[str]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from toolchain.environment.model import Environment
 from toolchain.recipe.profiles import Resolved
+from toolchain.run.error_paths_checks import error_path_checks
 
 ProbeChecks = dict[str, dict[str, Any]]
 
@@ -17,6 +18,7 @@ def plain_checks(environment: Environment, profile: Resolved) -> ProbeChecks:
         "liveness": {"sanitizer": recipe.runtime, "object_memory": sees_objects},
         "bad_alloc": {},
     }
+    checks |= error_path_checks(environment)
     # Last, so that it sees what the others leave behind.
     if "leak" in recipe.sanitizers and profile.detects_leaks and sees_objects:
         checks["leaks"] = {}

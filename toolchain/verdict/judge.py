@@ -8,7 +8,19 @@ from msgspec.structs import replace
 
 from toolchain.findings.model import Result
 from toolchain.record.model import Record
-from toolchain.verdict import deaths, hints, legibility, modules, proofs, reports, scope, steps, tests
+from toolchain.verdict import (
+    coverage,
+    deaths,
+    error_paths,
+    hints,
+    legibility,
+    modules,
+    proofs,
+    reports,
+    scope,
+    steps,
+    tests,
+)
 
 Rule = Callable[[Record, Result], Result]
 
@@ -21,6 +33,8 @@ RULES: tuple[Rule, ...] = (
     scope.rule,
     steps.rule,
     proofs.rule,
+    error_paths.rule,
+    coverage.rule,
     hints.rule,
 )
 

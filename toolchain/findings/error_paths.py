@@ -1,0 +1,33 @@
+"""A call site that can be made to fail, as the plan and the verdict both see it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from toolchain.findings.identity import is_own
+from toolchain.findings.model import Frame, Injected
+
+# These fail whenever Python code raises, even if the tests only saw them allocate.
+_RUNS_PYTHON = re.compile(
+    r"_?Py(?:Object_(?:Call|Vectorcall|[GS]etAttr|[GS]etItem|GetIter|Str$|Repr|Format|RichCompare)|Iter_Next)"
+)
+
+
+def calling_frame(frames: Sequence[Frame]) -> Frame:
+    """The line that the project wrote or, for a call that a binding library makes by itself, that library's."""
+    own = (frame for frame in frames if is_own(frame))
+    glue = (frame for frame in frames if frame.glue)
+    return next(own, None) or next(glue, None) or frames[0]
+
+
+def injected_at(call: str, cause: str, frames: Sequence[Frame]) -> Injected:
+    frame = calling_frame(frames)
+    takes_memory = cause == "memory" and not _RUNS_PYTHON.match(call)
+    return Injected(
+        call=call,
+        function=frame.function,
+        file=frame.file,
+        line=frame.line,
+        cause="memory" if takes_memory else "exception",
+    )

@@ -1,0 +1,167 @@
+"""What one failed call led to, as one report, and whose fault that is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+import msgspec
+from msgspec.structs import replace
+
+from toolchain.findings.error_paths import calling_frame
+from toolchain.findings.identity import frame_name, is_own, place
+from toolchain.findings.model import Frame, Injected, Report, Stack
+
+_CALL_LENGTH = 4  # how far apart two tools may put the address of one call
+_MESSAGES = {
+    "null-without-exception": "An error was returned to Python with no exception set.",
+    "result-with-exception": "A result was returned to Python while an exception was set.",
+    "unreleased-buffer": "A buffer was never released, so its object can be neither freed nor resized.",
+    "exit": "The process ended on the spot, and took the interpreter with it.",
+}
+_HINTS = {
+    "null-without-exception": "Set an exception where this call fails; for an allocation, return PyErr_NoMemory().",
+    "result-with-exception": "Check this call's result, or its helper's. Return the error, or clear it on purpose.",
+    "unreleased-buffer": "Call PyBuffer_Release on the path that this failure takes.",
+    "exit": "Raise an exception instead; for an allocation, MemoryError.",
+    "leak": "Release this on the path that the failed call takes.",
+    "segv": "Check the call's result before it is used, and let clean-up code allow for what was never made.",
+    "uncaught-exception": "Catch it before it reaches Python or a noexcept function, and raise MemoryError.",
+}
+_WORST_FIRST = ("runtime", "address", "thread", "python", "undefined", "leak")
+
+CUT_SHORT = (
+    "made by an earlier call of a test that the failure cut short, which may have gone on to release it"
+)
+
+
+class Failure(msgspec.Struct, frozen=True):
+    """A call that was made to fail."""
+
+    injected: Injected
+    frames: tuple[Frame, ...]
+    ended_test: bool
+
+    @property
+    def stack(self) -> Stack:
+        return Stack(role="injected", label=f"{self.injected.call} was made to fail here", frames=self.frames)
+
+
+def broken_rule(kind: str, frames: Sequence[Frame] = ()) -> Report:
+    stacks = (Stack(role="allocation", label="opened here", frames=tuple(frames)),) if frames else ()
+    return Report(sanitizer="python", kind=kind, message=_MESSAGES[kind], stacks=stacks)
+
+
+def one_report(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | None]:
+    """The worst symptom stands for them all. Also gives the reason to set it aside, if there is one."""
+    # UBSan's null check comes just before the crash, so the crash's excuse is its excuse too.
+    crashes = [report for report in symptoms if report.sanitizer == "address"]
+    judged = [(report, _excuse(report, failure)) for report in crashes or symptoms]
+    judged.sort(key=lambda pair: (pair[1] is not None, *_gravity(pair[0])))
+    report, reason = judged[0]
+    lesser = dict.fromkeys(_in_short(other) for other in symptoms if _in_short(other) != _in_short(report))
+    details = dict(report.details)
+    if report.sanitizer == "address" and _passes_through_failed_call(report, failure) and _throws(failure):
+        message = "std::bad_alloc was thrown and never caught, which ends the process."
+        report = replace(report, sanitizer="python", kind="uncaught-exception", message=message)
+        details = {"blamed": frame_name(_entry(failure.frames))}
+    elif report.kind in {"leak", "unreleased-buffer"}:
+        details["blamed"] = frame_name(_holder(report, failure) or calling_frame(failure.frames))
+    elif not report.stacks:
+        details["blamed"] = frame_name(calling_frame(failure.frames))
+    if report.kind in _HINTS:
+        details["hint"] = _HINTS[report.kind]
+    if lesser and not crashes:
+        details["then"] = "; ".join(list(lesser)[:5])
+    return replace(
+        report, injected=failure.injected, stacks=(*report.stacks, failure.stack), details=details
+    ), reason
+
+
+def _gravity(report: Report) -> tuple[int, bool, bool, int, str]:
+    size = report.bytes or 0
+    return (
+        _WORST_FIRST.index(report.sanitizer),
+        report.kind == "unreleased-buffer",
+        not place(report),
+        -size,
+        report.kind,
+    )
+
+
+def _in_short(report: Report) -> str:
+    frame = place(report)
+    what = f"{report.kind} of {report.object_type}" if report.object_type else report.kind
+    return f"{what} in {frame.function}" if frame and frame.function else what
+
+
+def _throws(failure: Failure) -> bool:
+    return failure.injected.call.startswith("operator new") and "nothrow" not in failure.injected.call
+
+
+def _entry(frames: Sequence[Frame]) -> Frame:
+    """The project's function that was called from outside, and should have caught the exception."""
+    return calling_frame(frames[::-1])
+
+
+def _holder(report: Report, failure: Failure) -> Frame | None:
+    """The innermost function that was running both when the block was made and when the call failed."""
+    makers = {frame_name(frame) for stack in report.stacks[:1] for frame in stack.frames if is_own(frame)}
+    return next((frame for frame in failure.frames if is_own(frame) and frame_name(frame) in makers), None)
+
+
+def _excuse(report: Report, failure: Failure) -> str | None:
+    if report.sanitizer == "runtime":
+        return None
+    if report.kind != "leak" and not _throws(failure) and (culprit := _culprit_inside(report, failure)):
+        return (
+            f"{culprit} went wrong inside {failure.injected.call}, before the project was told of the failure"
+        )
+    if helper := _generated_helper(report, failure):
+        return f"a fault on an error path of {helper}, which the project did not write"
+    is_lost_memory = (
+        report.kind == "leak" and not report.object_type and "realloc" not in failure.injected.call.lower()
+    )
+    if is_lost_memory and failure.ended_test and place(report) and not _holder(report, failure):
+        return CUT_SHORT
+    return None
+
+
+def _inner_frames(report: Report, failure: Failure) -> tuple[list[Frame], Frame | None]:
+    """Those of the fault that lie outside the failed call's module, and the first that lies in it."""
+    frames = [frame for stack in report.stacks[:1] for frame in stack.frames if frame.origin != "python"]
+    inner = list(takewhile(lambda frame: frame.module != failure.frames[0].module, frames))
+    return inner, frames[len(inner)] if len(inner) < len(frames) else None
+
+
+def _passes_through_failed_call(report: Report, failure: Failure) -> bool:
+    _, first = _inner_frames(report, failure)
+    return bool(first and abs((first.offset or 0) - (failure.frames[0].offset or 0)) <= _CALL_LENGTH)
+
+
+def _culprit_inside(report: Report, failure: Failure) -> str | None:
+    inner, _ = _inner_frames(report, failure)
+    origins = {frame.origin for frame in inner}
+    if "project" in origins or not _passes_through_failed_call(report, failure):
+        return None
+    return "a dependency" if "dependency" in origins else "CPython" if "interpreter" in origins else None
+
+
+def _generated_helper(report: Report, failure: Failure) -> str | None:
+    """A binding library's or Cython's function that both made the call and had a hand in the fault."""
+    helpers, caller = _glue_below(failure.frames)
+    if not helpers:
+        return None
+    if caller is None and not place(report):
+        return helpers[0]
+    for stack in report.stacks:
+        involved, their_caller = _glue_below(stack.frames)
+        if their_caller == caller and (shared := [name for name in helpers if name in involved]):
+            return shared[0]
+    return None
+
+
+def _glue_below(frames: Sequence[Frame]) -> tuple[list[str], tuple[str | None, int | None] | None]:
+    below = takewhile(lambda frame: not is_own(frame) or frame.origin != "project", frames)
+    caller = next(((frame.file, frame.line) for frame in frames if frame.origin == "project"), None)
+    return [frame.function for frame in below if frame.glue and frame.function], caller
