@@ -140,6 +140,16 @@ def test_an_sdist_is_unpacked_and_one_without_tests_points_to_git(opened, tmp_pa
 
 
 @pytest.mark.quick
+def test_wrong_settings_withdraw_the_last_result_and_a_mistyped_name_does_not(opened, tmp_path):
+    last = write(tmp_path / "here/.sanenv/last", {"findings.json": "{}", ".sanenv-results": ""})
+    write(tmp_path / "here", {"sanenv.toml": "no-such-key = 1"})
+    for text, stays in (("mistyped", True), (".", False)):
+        with pytest.raises(ConfigError):
+            opened(text)
+        assert (last / "findings.json").exists() == stays
+
+
+@pytest.mark.quick
 def test_a_damaged_archive_is_named(opened, tmp_path):
     with pytest.raises(SetupError, match=r"could not unpack .*cut\.tar\.gz"):
         opened(write(tmp_path, {"cut.tar.gz": "<html>" * 200}) / "cut.tar.gz")

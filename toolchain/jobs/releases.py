@@ -7,21 +7,21 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from toolchain.base.console import say, step
-from toolchain.base.errors import SetupError
+from toolchain.base.errors import ConfigError, SanenvError, SetupError
 from toolchain.base.files import read_text, remove_tree
 from toolchain.base.home import lock_path, store_root
 from toolchain.base.locks import exclusive, in_use
 from toolchain.environment import tree
 from toolchain.environment.dependencies.pytest_settings import pytest_settings
 from toolchain.recipe.settings import Settings, load_settings
-from toolchain.run.claiming import claim_folder
+from toolchain.run.claiming import RESULT, claim_folder
 
 _REPOSITORY = re.compile(
     r"^(?:Project-URL|Home-page|Download-URL):.*?(https://(?:github\.com|gitlab\.com|codeberg\.org)"
@@ -45,10 +45,10 @@ def open_project(
                 settings, name = _release(given, flags)
             if not pytest_args:
                 _refuse_sdist_without_tests(settings, str(settings.project) if is_folder else name)
-        except (SetupError, KeyboardInterrupt):
-            _forget_last_result(
-                load_settings(Path(given), flags).out if is_folder else _results_folder(flags)
-            )
+        except (SanenvError, KeyboardInterrupt) as error:
+            # A mistyped name is no run, and the results in this folder are some other project's.
+            if is_folder or _chosen_out(flags) or not isinstance(error, ConfigError):
+                _forget_last_result(Path(given if is_folder else "."), flags, has_settings=is_folder)
             raise
         yield settings, name
 
@@ -74,7 +74,7 @@ def _release(given: str, flags: Mapping[str, Any]) -> tuple[Settings, str]:
     say(f"the sources are in {project}")
     settings = load_settings(project, {**flags, "test_extras": release.extras})
     if os.access(".", os.W_OK) or _chosen_out(flags):
-        values = msgspec.structs.replace(settings.values, out=str(_results_folder(flags)))
+        values = msgspec.structs.replace(settings.values, out=str(_results_folder(Path(), flags)))
         settings = msgspec.structs.replace(settings, values=values)
     else:
         say(f"this folder is read-only; results go to {settings.out}")
@@ -85,14 +85,18 @@ def _chosen_out(flags: Mapping[str, Any]) -> str:
     return str(flags.get("out") or os.environ.get("SANENV_OUT", ""))
 
 
-def _results_folder(flags: Mapping[str, Any]) -> Path:
+def _results_folder(folder: Path, flags: Mapping[str, Any]) -> Path:
     """Where `sanenv report` and `sanenv rerun` look next."""
-    return Path(_chosen_out(flags) or ".sanenv/last").expanduser().absolute()
+    return Path(_chosen_out(flags) or folder / ".sanenv" / "last").expanduser().absolute()
 
 
-def _forget_last_result(out: Path) -> None:
-    if (out / "findings.json").exists():
-        with claim_folder(out, is_default=True):
+def _forget_last_result(folder: Path, flags: Mapping[str, Any], *, has_settings: bool) -> None:
+    out = _results_folder(folder, flags)
+    if has_settings and not _chosen_out(flags):
+        with suppress(ConfigError):  # the settings may be what is wrong
+            out = load_settings(folder).out
+    if (out / RESULT).exists():
+        with suppress(ConfigError), claim_folder(out, is_default=True):
             pass
 
 

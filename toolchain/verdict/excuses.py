@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from itertools import pairwise
 
 from toolchain.findings.model import Report
 from toolchain.record.model import Observation, Record
@@ -14,6 +16,8 @@ _FOUND_BY_THE_PROBE = {
     "handle": "its address is held as a live Python int or a tagged pointer",
     "immortal": "an immortal object, which CPython never frees, not even with its subinterpreter",
 }
+_RAW_ALLOCATOR = re.compile(r"PyMem_Raw(M|C|Re)alloc")
+_ANY_ALLOCATOR = re.compile(r"_?Py(Mem|Object)_\w*alloc")
 _ORDERING_KINDS = ("data-race", "lock-order", "mutex", "thread-leak", "signal")
 
 
@@ -33,6 +37,22 @@ def _abandoned_lock(seen: Observation, record: Record) -> str | None:
         and not has_project_frame(seen.report)
     ):
         return "a lock that CPython abandons, by design, in a forked process"
+    return None
+
+
+def _interpreter_leak(seen: Observation, record: Record) -> str | None:
+    """An extension can lose an object that Python code made, or its contents, but neither is raw memory."""
+    report = seen.report
+    if report.kind != "leak" or report.object_type or not report.stacks:
+        return None
+    is_raw = False
+    for frame, caller in pairwise(report.stacks[0].frames):
+        if caller.origin not in {"interpreter", "sanitizer"}:
+            return None
+        if _RAW_ALLOCATOR.fullmatch(frame.function or ""):
+            is_raw = not _ANY_ALLOCATOR.match(caller.function or "")
+        if is_raw and (caller.function or "").startswith("_PyEval_Eval"):
+            return "CPython's own: raw memory that it took for itself, in a call from Python code"
     return None
 
 
@@ -84,6 +104,7 @@ _EXCUSES: tuple[Callable[[Observation, Record], str | None], ...] = (
     _not_lost,
     _abandoned_lock,
     _import_leak,
+    _interpreter_leak,
     _deliberate_abort,
     _race_elsewhere,
 )
