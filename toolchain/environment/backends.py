@@ -96,6 +96,15 @@ def _may_ask_for_more(backend: str, source: Path, venv: Venv) -> bool:
     return any(_SETUP_REQUIRES.search(tree.read_unnoticed(source / name)) for name in scripts)
 
 
+def backend_settings(
+    backend: str, config: Mapping[str, str | list[str]], work: Path
+) -> dict[str, str | list[str]]:
+    # meson-python has two names for the folder, and refuses both at once.
+    if backend.startswith(_HAS_BUILD_DIR) and "builddir" not in config:
+        return {"build-dir": str(work / "build"), **config}
+    return dict(config)
+
+
 def build_wheel(
     source: Path,
     venv: Venv,
@@ -122,9 +131,7 @@ def build_wheel(
     hooks = BuildBackendHookCaller(
         str(source), backend, system.get("backend-path"), run_hook, str(venv.python)
     )
-    settings = dict(config)
-    if backend.startswith(_HAS_BUILD_DIR) and "builddir" not in settings:  # meson-python's other name for it
-        settings.setdefault("build-dir", str(work / "build"))
+    settings = backend_settings(backend, config, work)
     kind = "editable" if editable else "wheel"
     try:
         ready = venv.path / "build-requirements"

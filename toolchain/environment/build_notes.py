@@ -16,7 +16,7 @@ from toolchain.interpreter import host
 
 # What the compiler adds to every link, and what rustc hands it.
 _TOOLCHAINS_OWN = re.compile(
-    r"/(\w*crt\w*\.o|lib(gcc\w*|c_nonshared|pthread\w*|dl|rt|util|[a-z]+san\w*|stdc\+\+\w*)\.[ao]|(lib)?clang_rt\..*"
+    r"/(\w*crt\w*\.o|lib(gcc\w*|gcov|c_nonshared|pthread\w*|dl|rt|util|[a-z]+san\w*|stdc\+\+\w*)\.[ao]|(lib)?clang_rt\..*"
     r"|.*\.rcgu\.o|rustc\w+/\w+\.o)$"
 )
 _LACKS = {

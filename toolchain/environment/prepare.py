@@ -151,6 +151,10 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
     else:
         tree.copy_changes(workspace.root, workspace.copy, changed, first=False)
     assert built is not None
+    if edited := [workspace.root / name for name in (now.sources if new_venv or rebuild else changed)]:
+        from toolchain.interpreter.cpython_tests import add_cpython_tests
+
+        add_cpython_tests(workspace.interpreter, values, edited, venv.site_packages)
     now = replace(now, built=built, module_times=_module_times(built))
     if now != before:
         write_atomic(folder / STATE, msgspec.json.encode(now))

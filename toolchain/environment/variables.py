@@ -81,7 +81,7 @@ def clean_variables(
     if kind == "plain":
         return variables
     variables |= rust_variables(workspace.folder / "compilers")
-    return _own_libpython_first(workspace, variables | project_variables(workspace, variables))
+    return own_libpython_first(workspace, variables | project_variables(workspace, variables))
 
 
 def test_variables(workspace: Workspace) -> dict[str, str]:
@@ -92,10 +92,10 @@ def test_variables(workspace: Workspace) -> dict[str, str]:
     ):  # left from a hand-made set-up; two cannot share
         del variables["LD_PRELOAD"]
     variables |= compiler_variables(workspace, str(workspace.venv / "bin"), variables.get("PATH", os.defpath))
-    return _own_libpython_first(workspace, variables | project_variables(workspace, variables))
+    return own_libpython_first(workspace, variables | project_variables(workspace, variables))
 
 
-def _own_libpython_first(workspace: Workspace, variables: dict[str, str]) -> dict[str, str]:
+def own_libpython_first(workspace: Workspace, variables: dict[str, str]) -> dict[str, str]:
     """LD_LIBRARY_PATH beats the interpreter's RUNPATH, and may lead to another libpython of the same name."""
     interpreter, path = workspace.interpreter, variables.get("LD_LIBRARY_PATH")
     if not (path and interpreter.recipe.python.shared):

@@ -43,7 +43,10 @@ while (($#)); do
         @* | -Wp,-M* | -MF?* | -Wa,* | *-pch* | -fpch* | *-header | -fmodule* | -gsplit-dwarf | -save-temps* | \
             -fprofile-*use* | -fplugin* | -*specs* | -fsanitize-*list*) reusable='' ;;
         -*) ;;
-        *.c | *.cc | *.cpp | *.cxx | *.c++ | *.C) sources+=("$word") ;;
+        *.c | *.cc | *.cpp | *.cxx | *.c++ | *.C)
+            # Cargo compiles in each crate's folder, where a relative name would mislead the report.
+            [[ $CARGO_MANIFEST_DIR && $word != /* ]] && word=$PWD/$word
+            sources+=("$word") ;;
     esac
     words+=("$word")
 done

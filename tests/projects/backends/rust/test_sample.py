@@ -1,5 +1,8 @@
-import sample
+import ctypes
+from importlib.util import find_spec
+
+library = ctypes.CDLL(find_spec("sample").origin)
 
 
 def test_sum():
-    sample.lib.sum_one_too_many(4)
+    library.sum_one_too_many(4)

@@ -1,0 +1,83 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from toolchain.environment import tree, variables
+from toolchain.environment.backends import backend_settings
+from toolchain.environment.build_progress import describe_progress, describe_work
+from toolchain.environment.build_record import BuildRecord
+from toolchain.environment.system_headers import advice_on_headers
+
+pytestmark = pytest.mark.quick
+
+
+def record_of(work, *rows):
+    record = BuildRecord(work)
+    record.create()
+    record.journal.write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
+    return record
+
+
+def test_progress_and_the_slowest_files(tmp_path):
+    events = record_of(
+        tmp_path,
+        *(
+            ("started", 0, "/b", f"src/{name}.c", f"{name}.o", "")
+            for name in ("quick", "slow", "worse", "busy")
+        ),
+        ("compiled", 3, "/b", "src/quick.c", "quick.o", ""),
+        ("compiled", 25, "/b", "src/slow.c", "slow.o", ""),
+        ("compiled", 90, "/b", "src/worse.c", "worse.o", ""),
+        ("reused", 0, "/b", "src/old.c", "old.o", ""),
+        ("compiled", "cut off"),
+    ).events()
+    assert describe_progress(events, 125) == "4 files compiled in 2:05, now busy.c"
+    count, slowest = describe_work(events)
+    assert count == "compiled 3 files; 1 had not changed"
+    assert slowest.startswith("slowest: worse.c 90 s, slow.c 25 s (") and "light-files" in slowest
+
+
+@pytest.mark.parametrize("line", ["{}", "{}(member.o)", "({})member.o", "-lcore ({})"])
+def test_each_linker_names_an_archive_in_its_own_way(tmp_path, line):
+    (tmp_path / "libcore.a").touch()
+    (tmp_path / "trace").write_text(f"ld: mode elf_x86_64\n{line.format('libcore.a')}\n")
+    record = record_of(tmp_path, ("linked", 0, tmp_path, "", "m.so", tmp_path / "trace"))
+    assert list(record.linked_in()) == [str(tmp_path / "libcore.a")]
+
+
+@pytest.mark.parametrize(
+    ("output", "package"),
+    [
+        ("a.c:1:10: fatal error: yaml.h: No such file or directory", "libyaml-devel"),
+        ("a.c:1:10: fatal error: 'openssl/evp.h' file not found", "libssl-dev"),
+        ("a.c:1:10: fatal error: my/yaml.h: No such file or directory", ""),
+    ],
+)
+def test_the_package_of_a_header(output, package):
+    advice = advice_on_headers(output)
+    assert package in advice if package else not advice
+
+
+@pytest.mark.parametrize("name", ["build-dir", "builddir"])
+def test_a_projects_own_build_folder_is_the_only_one(name):
+    assert backend_settings("mesonpy", {name: "mine"}, Path("/work")) == {name: "mine"}
+    assert backend_settings("mesonpy", {}, Path("/work")) == {"build-dir": "/work/build"}
+
+
+@pytest.mark.parametrize(("shared", "expected"), [(True, "/store/python/lib:/opt/lib"), (False, "/opt/lib")])
+def test_the_interpreters_own_libpython_comes_first(shared, expected):
+    recipe = SimpleNamespace(python=SimpleNamespace(shared=shared))
+    workspace = SimpleNamespace(interpreter=SimpleNamespace(prefix=Path("/store/python"), recipe=recipe))
+    assert variables.own_libpython_first(workspace, {"LD_LIBRARY_PATH": "/opt/lib"}) == {
+        "LD_LIBRARY_PATH": expected
+    }
+
+
+@pytest.mark.parametrize("marker", ["", "findings.json\nlogs\n"])
+def test_a_results_folder_may_hold_sources(tmp_path, marker):
+    for name in ("src/module.c", "src/findings.json", "src/logs/asan.1"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "src/.sanenv-results").write_text(marker)
+    assert list(tree.list_sources(tmp_path)) == ["src/module.c"]

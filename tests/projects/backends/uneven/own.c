@@ -1,0 +1,1 @@
+int in_own_library(void) { return 1; }

@@ -1,0 +1,1 @@
+#include <yajl/absent.h>
