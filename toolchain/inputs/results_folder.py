@@ -10,7 +10,9 @@ from toolchain.findings.remarks import with_remarks
 from toolchain.inputs.suppression_files import apply_files, shipped_files
 from toolchain.record.model import Record
 from toolchain.record.reading import read_record
+from toolchain.verdict.adding import added
 from toolchain.verdict.judge import judge
+from toolchain.verdict.steps import CUT_SHORT
 
 
 class Judged(NamedTuple):
@@ -19,7 +21,13 @@ class Judged(NamedTuple):
 
 
 def judge_folder(folder: Path) -> Judged:
-    return judge_record(read_record(folder))
+    record = read_record(folder)
+    result, baseline = judge_record(record)
+    # A stop between two steps leaves no other trace.
+    is_cut_short = record.description.format > 1 and not record.description.is_shell
+    if is_cut_short and not any(problem.code == CUT_SHORT.code for problem in result.problems):
+        result = added(result, [CUT_SHORT])
+    return Judged(result, baseline)
 
 
 def judge_record(record: Record) -> Judged:

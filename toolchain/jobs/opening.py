@@ -50,15 +50,13 @@ def open_environment(plan: Plan, settings: Settings, tools: Sequence[str] = ()) 
 
 
 @contextmanager
-def open_run(
-    settings: Settings, request: Request, tools: Sequence[str] = (), *, supervised: bool = True
-) -> Iterator[RunFolder]:
-    out = settings.out if settings.values.out or supervised else settings.out.with_name("env")
+def open_run(settings: Settings, request: Request, tools: Sequence[str] = ()) -> Iterator[RunFolder]:
+    out = settings.out.with_name("env") if request.is_shell and not settings.values.out else settings.out
     # The old result goes first, so that a failure below cannot leave it standing as this run's.
     with claim_folder(out, is_default=not settings.values.out) as path:
         plan, profile = checked_plan(settings)
         with open_environment(plan, settings, tools) as environment:
-            yield RunFolder(path, environment, profile, request, supervised=supervised)
+            yield RunFolder(path, environment, profile, request)
 
 
 def read_baseline(settings: Settings) -> Result | None:

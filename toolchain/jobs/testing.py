@@ -112,8 +112,8 @@ def run_command(settings: Settings, invocation: Sequence[str], command: Sequence
 
 def shell_variables(settings: Settings, invocation: Sequence[str]) -> dict[str, str]:
     """Open a run that nobody watches, and return the variables that differ from the caller's."""
-    request = Request(invocation=tuple(invocation), expects_tests=False)
-    with open_run(settings, request, supervised=False) as folder:
+    request = Request(invocation=tuple(invocation), expects_tests=False, is_shell=True)
+    with open_run(settings, request) as folder:
         variables = user_variables(folder)
     # Emptied rather than unset, which CI services cannot do.
     removed = dict.fromkeys(os.environ.keys() - variables.keys(), "")

@@ -23,6 +23,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     arguments: tuple[str, ...] = ()  # for pytest
     command: tuple[str, ...] = ()  # of `sanenv run`
     expects_tests: bool = True
+    is_shell: bool = False  # `sanenv env`, where nobody watches and no result is written
     shard: tuple[int, int] | None = None
 
 

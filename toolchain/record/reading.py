@@ -11,7 +11,7 @@ from toolchain.findings.frames import make_frame
 from toolchain.findings.model import Frame, Report, Stack
 from toolchain.findings.origin import Context
 from toolchain.probe.protocol import Calls
-from toolchain.record.description import PASSES, Description, read_description
+from toolchain.record.description import FILE, PASSES, Description, read_description
 from toolchain.record.journal import Journal
 from toolchain.record.logs import LogReader, python_frames
 from toolchain.record.model import Record
@@ -37,7 +37,9 @@ def read_record(folder: Path) -> Record:
         stacks={key: one.stacks[0] for key, one in zip(journal.calls, reports[len(seen) :], strict=True)},
         damage=(*record.damage, *reader.problems),
         remarks=tuple(reader.notes),
-        passes={path.name: read_record(path) for path in sorted((folder / PASSES).glob("*/"))},
+        passes={
+            path.parent.name: read_record(path.parent) for path in sorted(folder.glob(f"{PASSES}/*/{FILE}"))
+        },
     )
 
 

@@ -41,7 +41,6 @@ class RunFolder:
         profile: Resolved,
         request: description.Request,
         *,
-        supervised: bool = True,
         checks: ProbeChecks | None = None,
     ) -> None:
         self.path, self.environment, self.profile, self.request = path, environment, profile, request
@@ -55,7 +54,7 @@ class RunFolder:
         )
         (path / protocol.JOURNAL).touch()
         (path / protocol.BOARD).write_bytes(bytes(protocol.BOARD_SIZE))
-        write_atomic(path / protocol.CONFIG, marshal.dumps(vars(self._config(supervised)), 2))
+        write_atomic(path / protocol.CONFIG, marshal.dumps(vars(self._config()), 2))
         write_atomic(path / description.FILE, msgspec.json.encode(self.description))
         self.order(protocol.Orders())
 
@@ -105,7 +104,7 @@ class RunFolder:
         symbolizer = self.environment.interpreter.compiler.symbolizer
         return managed_options(symbolizer, str(self.alias), "leaks" in self.checks)
 
-    def _config(self, supervised: bool) -> protocol.Config:
+    def _config(self) -> protocol.Config:
         environment, interpreter = self.environment, self.environment.interpreter
         workspace, stock = environment.workspace.folder.resolve(), interpreter.plan.stock_python
         managed = self._managed_options()
@@ -117,7 +116,7 @@ class RunFolder:
             python_frames=self.profile.python_frames,
             pool=not (stock or self.profile.check_runner),  # a stock interpreter has no frame pointers
             free_lists=interpreter.recipe.has_free_lists,
-            supervised=supervised,
+            supervised=not self.request.is_shell,
             report_command=(sys.executable, "-E", "-c", _MAIN, "report", str(self.path)),
             project_modules=(*environment.built.modules, f"{workspace}/source/", f"{workspace}/work/"),
             quiet_folders=(

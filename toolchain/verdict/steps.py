@@ -18,6 +18,7 @@ NEVER_BEGAN = Problem(
     message="The last run failed, or was stopped, before its tests began.",
     remedy="Run it again.",
 )
+CUT_SHORT = Problem(code="unfinished-run", message="The run was cut short.", remedy="Run it again.")
 _TESTS_FAILED, _INTERRUPTED, _NO_TESTS = 1, 2, 5  # pytest's statuses
 _SIGNAL_OF = {"abort": signal.SIGABRT, "hang": signal.SIGKILL}
 
@@ -34,7 +35,7 @@ def rule(record: Record, result: Result) -> Result:
 def _problems(record: Record) -> Iterator[Problem]:
     for index, step in enumerate(record.steps):
         if step.status is None:
-            yield Problem(code="unfinished-run", message="The run was cut short.", remedy="Run it again.")
+            yield CUT_SHORT
         elif step.phase and not any(one.program and one.step == index for one in record.processes.values()):
             yield Problem(
                 code="nothing-instrumented",

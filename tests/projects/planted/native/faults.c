@@ -95,6 +95,24 @@ FUNCTION(keep_reference) {
     Py_RETURN_NONE;
 }
 
+FUNCTION(read_past_pymem) {
+    volatile char *bytes = launder(PyMem_Calloc(8, 1));
+    long value = bytes[eight];
+    PyMem_Free((void *)bytes);
+    return PyLong_FromLong(value);
+}
+
+FUNCTION(give_up) { Py_FatalError("given up"); }
+
+/* Correct while the caller keeps the number. */
+FUNCTION(fine_handle) { return PyLong_FromVoidPtr(malloc(64)); }
+
+FUNCTION(fine_tagged_pointer) {
+    static volatile uintptr_t boxed;
+    if (!boxed) boxed = (uintptr_t)malloc(64) | (uintptr_t)0xfff9 << 48;
+    Py_RETURN_NONE;
+}
+
 static long tally;
 static pthread_mutex_t tally_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -122,7 +140,8 @@ static PyMethodDef functions[] = {
     PLAIN(overflow), PLAIN(underflow), ENTRY(borrow), PLAIN(use_borrowed), PLAIN(read_null_field), PLAIN(recurse),
     PLAIN(fail_assertion), PLAIN(wait_forever), PLAIN(add_past_int_max), PLAIN(pass_null_to_memcpy),
     PLAIN(lose_buffer), PLAIN(lose_chain), PLAIN(lose_text), PLAIN(lose_cycle), ENTRY(keep_reference),
-    PLAIN(count_unlocked), PLAIN(fine_count_locked), ENTRY(fine), PLAIN(fine_cache), {NULL},
+    PLAIN(count_unlocked), PLAIN(fine_count_locked), ENTRY(fine), PLAIN(fine_cache),
+    PLAIN(read_past_pymem), PLAIN(give_up), PLAIN(fine_handle), PLAIN(fine_tagged_pointer), {NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_c", NULL, -1, functions};
 
