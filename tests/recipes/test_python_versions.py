@@ -207,7 +207,7 @@ def test_preload_finds_a_stock_interpreter_by_its_version(tmp_path, monkeypatch)
     monkeypatch.setenv("PATH", str(tmp_path))
 
     def found(asked):
-        path, version = stock.find_stock_python(load_settings(tmp_path, {"python": asked}))
+        path, version, _ = stock.find_stock_python(load_settings(tmp_path, {"python": asked}))
         return str(path), version
 
     assert found("3.14") == found(str(tmp_path / "python3.14")) == ("/opt/a b", "3.14.1")

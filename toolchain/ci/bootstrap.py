@@ -22,7 +22,8 @@ from toolchain.environment.prepare import environments_folder, prepare
 from toolchain.interpreter import host, store
 from toolchain.interpreter.ccache import say_size
 from toolchain.interpreter.provide import provide
-from toolchain.jobs.testing import checked_plan, shell_variables
+from toolchain.jobs.opening import checked_plan
+from toolchain.jobs.testing import shell_variables
 from toolchain.recipe.settings import Settings
 
 

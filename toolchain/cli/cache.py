@@ -70,7 +70,7 @@ def pack(project: Path, output: Path, **flags: Any) -> None:
     """
     from toolchain.interpreter import packing
     from toolchain.interpreter.provide import provide
-    from toolchain.jobs.testing import checked_plan
+    from toolchain.jobs.opening import checked_plan
 
     settings = options.settings_from(project, flags)
     plan, _ = checked_plan(settings)

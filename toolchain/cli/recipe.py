@@ -97,7 +97,7 @@ def lock(name: str | None, recipe: str | None, project: Path, **flags: Any) -> N
     """
     from msgspec.structs import replace
 
-    from toolchain.jobs.testing import lock_project
+    from toolchain.jobs.opening import lock_project
 
     settings = options.settings_from(project, {**flags, "recipe": name or recipe, "locked": False})
     click.echo(lock_project(replace(settings, reads_lock=False)))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from toolchain.base.console import say_once
 from toolchain.base.errors import ConfigError, SetupError
 from toolchain.base.files import file_sha256
@@ -32,9 +34,10 @@ def plan_interpreter(recipe: Recipe, settings: Settings) -> Plan:
         "libc": host.libc(),
     }
     if recipe.python.stock:
-        python, version = stock.find_stock_python(settings)
-        inputs |= {"stock": str(python), "python": version, "runtime": recipe.runtime}
-        return Plan(recipe=recipe, compiler=compiler, version=version, inputs=inputs, stock_python=python)
+        path, version, free_threaded = stock.find_stock_python(settings)
+        recipe = replace(recipe, python=replace(recipe.python, version=version, free_threaded=free_threaded))
+        inputs |= {"stock": str(path), "python": version, "runtime": recipe.runtime}
+        return Plan(recipe=recipe, compiler=compiler, version=version, inputs=inputs, stock_python=path)
     _explain_version(recipe, settings)
     inputs |= {
         "pyenv": recipe.pyenv.commit,

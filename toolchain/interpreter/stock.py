@@ -21,20 +21,14 @@ from toolchain.interpreter.pyenv import pyenv_roots
 from toolchain.recipe.settings import Settings
 from toolchain.recipe.versions import Wanted, wanted_version
 
-BLIND_SPOTS = (
-    "preload: the interpreter is not instrumented, so bad accesses inside the C API go unseen; "
-    "its free lists hide use after free of floats, tuples, lists and dicts; "
-    "and a leaked Python object may lack its native function, or name a neighbouring test"
-)
 
-
-def find_stock_python(settings: Settings) -> tuple[Path, str]:
+def find_stock_python(settings: Settings) -> Stock:
     chosen = settings.values.python
     if wanted := wanted_version(chosen):
         for program in _candidates(wanted):
             found = _identify(program, settings.project)
             if found and found.fits(wanted):
-                return found.path, found.version
+                return found
         raise ConfigError(
             f"{settings.python_origin}: no CPython {chosen} was found on PATH or in pyenv",
             "Install it, or give its path instead.",
@@ -44,10 +38,10 @@ def find_stock_python(settings: Settings) -> tuple[Path, str]:
         raise ConfigError(f"python: '{chosen}' was not found", "Name a CPython 3.10 or later.")
     if not (found := _identify(named, settings.project)):
         raise ConfigError(f"{named} is not CPython 3.10 or later", "Name one with --python.")
-    return found.path, found.version
+    return found
 
 
-class _Stock(NamedTuple):
+class Stock(NamedTuple):
     path: Path
     version: str
     free_threaded: bool
@@ -66,11 +60,11 @@ def _candidates(wanted: Wanted) -> Iterator[str | Path]:
         yield from sorted(root.glob(f"versions/*/bin/{name}"))
 
 
-def _identify(program: str | Path, folder: Path) -> _Stock | None:
+def _identify(program: str | Path, folder: Path) -> Stock | None:
     question = "import sys; print(sys.implementation.name, *sys.version_info[:3], sys.abiflags, sys._base_executable)"
     answer = capture([program, "-I", "-c", question], cwd=folder).stdout.rstrip("\n")
     found = re.fullmatch(r"cpython 3 (\d\d+) (\d+) (\w*) (.+)", answer)
-    return _Stock(Path(found[4]).resolve(), f"3.{found[1]}.{found[2]}", "t" in found[3]) if found else None
+    return Stock(Path(found[4]).resolve(), f"3.{found[1]}.{found[2]}", "t" in found[3]) if found else None
 
 
 def prepare_stock(plan: Plan, folder: Path) -> None:

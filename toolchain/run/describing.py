@@ -8,7 +8,6 @@ import msgspec
 
 from toolchain.environment.model import Environment
 from toolchain.findings import checks
-from toolchain.interpreter.stock import BLIND_SPOTS
 from toolchain.recipe.model import Recipe
 from toolchain.recipe.profiles import Resolved
 from toolchain.record.description import Description, Request
@@ -55,8 +54,16 @@ def describe(
 
 def _blind_spots(recipe: Recipe) -> Iterator[str]:
     if recipe.python.stock:
-        yield BLIND_SPOTS
-    elif recipe.runtime == "address" and recipe.python.free_threaded:
+        yield (
+            "preload: the interpreter is not instrumented, so bad accesses inside the C API go unseen, "
+            "and a leaked Python object may lack its native function"
+        )
+    if not recipe.needs.watches_freed_memory:
+        return
+    if recipe.python.free_threaded:
         yield "not checked: leaks, and the memory of Python objects (free-threaded builds use mimalloc)"
-    elif recipe.runtime == "address" and recipe.has_free_lists:
-        yield "not checked: use after free of floats, tuples, lists and dicts (free lists are on)"
+    elif recipe.python.stock and recipe.python.series < (3, 13):  # from then on, the probe switches them off
+        yield (
+            "not checked: use after free of floats, tuples, lists and dicts (free lists are on, "
+            "and a leak of one may name a neighbouring test)"
+        )

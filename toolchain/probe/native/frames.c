@@ -1,5 +1,5 @@
 /* Reads Python's call stack without running Python, and gives each distinct stack a number.
-   This is the only file that knows the interpreter's private structures. */
+   Only this file and free_lists.c know the interpreter's private structures. */
 #define Py_BUILD_CORE_MODULE
 #include "probe.h"
 
@@ -35,6 +35,14 @@ typedef _PyInterpreterFrame Frame;
 #define CODE(frame) ((frame)->f_code)
 #else
 #define CODE(frame) _PyFrame_GetCode(frame)
+#endif
+
+/* The last chunk of frames that a thread gave up, which it keeps since 3.13.13 and 3.14.4. */
+#if PY_VERSION_HEX >= 0x030f00a8 || (PY_MINOR_VERSION == 14 && PY_MICRO_VERSION >= 4) || \
+    (PY_MINOR_VERSION == 13 && PY_MICRO_VERSION >= 13)
+#define SPARE_CHUNK(thread) ((thread)->datastack_cached_chunk)
+#else
+#define SPARE_CHUNK(thread) NULL
 #endif
 
 enum {
@@ -254,9 +262,12 @@ void erase_finished_frames(PyObject **containers, size_t count) {
     }
 #else
     PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
-    for (; thread; thread = PyThreadState_Next(thread))
+    for (; thread; thread = PyThreadState_Next(thread)) {
         for (_PyStackChunk *chunk = thread->datastack_chunk; chunk; chunk = chunk->previous)
             memset(top_of(chunk, thread), 0, (char *)chunk + chunk->size - (char *)top_of(chunk, thread));
+        _PyStackChunk *spare = SPARE_CHUNK(thread);
+        if (spare) memset(spare->data, 0, (char *)spare + spare->size - (char *)spare->data);
+    }
 #endif
 }
 
