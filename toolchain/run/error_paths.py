@@ -12,7 +12,7 @@ from toolchain.probe.protocol import Calls, Orders
 from toolchain.record import progress
 from toolchain.record.model import Record
 from toolchain.record.reading import frame_context, read_record, symbolized
-from toolchain.run.error_paths_plan import choose_sites, parse_place
+from toolchain.run.error_paths_plan import best_first, choose_sites, parse_place
 from toolchain.run.folder import RunFolder
 from toolchain.run.pytest_runner import Suite, launch_once
 
@@ -25,7 +25,10 @@ def fail_each_site(folder: RunFolder, suite: Suite) -> None:
     troubled = {one.test for one in record.observations if one.test}
     places = [parse_place(text) for text in folder.environment.settings.values.fail_at]
     frames_at = _frames_at(seen.values(), record)
-    sites = choose_sites(seen.values(), record.events(SitesReached), frames_at, troubled, places)
+    in_order = record.selections[0].tests if record.selections else ()
+    sites = choose_sites(
+        seen.values(), best_first(record.events(SitesReached), in_order, troubled), frames_at, places
+    )
     trials = folder.further_pass(PASS, folder.checks)
     for site in sites:
         trials.write(

@@ -13,7 +13,7 @@ from toolchain.base.errors import ConfigError
 from toolchain.findings.error_paths import calling_frame
 from toolchain.findings.identity import is_own
 from toolchain.findings.model import Frame
-from toolchain.probe.checks.error_paths_events import Address, Argument, SiteSeen, SitesReached
+from toolchain.probe.checks.error_paths_events import Address, Argument, SiteSeen, SitesReached, slowness
 
 _TESTS_FOR_A_SITE = 3
 _CAUSES = ("exception", "memory", "operand")  # of two at one site, the first is used
@@ -47,16 +47,25 @@ def parse_place(text: str) -> Place:
     return file.removeprefix("./"), int(where) if where.isdecimal() else where
 
 
+def best_first(
+    reached: Iterable[SitesReached], suite: Sequence[str], troubled: Collection[str]
+) -> list[SitesReached]:
+    """Another test may show another fault, so the order heeds only large differences in time, and else the suite's."""
+    position = {test: index for index, test in enumerate(suite)}
+    return sorted(
+        reached, key=lambda turn: (turn.test in troubled, slowness(turn.seconds), position.get(turn.test, 0))
+    )
+
+
 def choose_sites(
     seen: Iterable[SiteSeen],
     reached: Iterable[SitesReached],
     frames_at: Mapping[Address, tuple[Frame, ...]],
-    troubled_tests: Collection[str],
     places: Sequence[Place] = (),
 ) -> list[Site]:
     """As few chains as make each call fail for each of its callers, so that the cost grows with the code."""
     candidates: defaultdict[int, list[Candidate]] = defaultdict(list)
-    for turn in sorted(reached, key=lambda turn: (turn.test in troubled_tests, turn.seconds)):
+    for turn in reached:
         for number, argument in turn.sites:
             candidates[number].append((turn.test, turn.seconds, argument))
     chains = {entry.site: entry for entry in seen}

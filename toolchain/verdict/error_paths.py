@@ -16,11 +16,12 @@ from toolchain.probe.checks.error_paths_events import PASS, Argument, SitePlanne
 from toolchain.record.model import Observation, Record
 from toolchain.verdict.adding import added, some, with_run
 from toolchain.verdict.attribution import attributed, rerun_line
-from toolchain.verdict.error_paths_faults import Failure, broken_rule, one_report
+from toolchain.verdict.error_paths_faults import Failure, broken_rule, folded, one_report
 from toolchain.verdict.excuses import excuse
 
 BUILT_IN = "given only built-in values, with which it cannot fail"
 NOT_AGAIN = "not reached when its test ran by itself"
+NOT_IN_A_FORK = "its test hung or died in a forked process, before the call"
 NOT_COLLECTED = "its test was not collected a second time"
 NOT_TRIED = "the pass ended before its turn"
 
@@ -75,6 +76,8 @@ def _why_left(site: SitePlanned, attempts: Sequence[Tried]) -> str:
         return NOT_TRIED
     if attempts and all(tried.ending == "missing" for tried in attempts):
         return NOT_COLLECTED
+    if site.cause != "operand" and all(tried.ending in {"hung", "died"} for tried in attempts):
+        return NOT_IN_A_FORK
     return BUILT_IN if site.cause == "operand" else NOT_AGAIN
 
 
@@ -102,7 +105,7 @@ def _with_findings(failed: Iterable[tuple[SitePlanned, Tried]], record: Record, 
             report, reason = one_report(symptoms, failure)
             rerun = rerun_line(tried.test, record, "--fail-at", _place(failure.injected))
             by_reason[reason].append(replace(report, tests=(tried.test,), phases=(), reproduce=rerun))
-    findings = map(_with_other_sites, group(by_reason.pop(None, [])))
+    findings = map(_with_other_sites, group(folded(by_reason.pop(None, []))))
     set_aside = (
         replace(one, reason=reason) for reason, reports in by_reason.items() for one in group(reports)
     )

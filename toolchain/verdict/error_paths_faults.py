@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from toolchain.findings.error_paths import calling_frame
-from toolchain.findings.identity import frame_name, is_own, place
+from toolchain.findings.identity import frame_name, identify, is_own, place
 from toolchain.findings.model import Frame, Injected, Report, Stack
 
 _CALL_LENGTH = 4  # how far apart two tools may put the address of one call
@@ -61,12 +61,14 @@ def one_report(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, st
     report, reason = judged[0]
     lesser = dict.fromkeys(_in_short(other) for other in symptoms if _in_short(other) != _in_short(report))
     details = dict(report.details)
-    if report.sanitizer == "address" and _passes_through_failed_call(report, failure) and _throws(failure):
+    if report.kind == "abrt" and _throws(failure):
         message = "std::bad_alloc was thrown and never caught, which ends the process."
         report = replace(report, sanitizer="python", kind="uncaught-exception", message=message)
         details = {"blamed": frame_name(_entry(failure.frames))}
     elif report.kind in {"leak", "unreleased-buffer"}:
         details["blamed"] = frame_name(_holder(report, failure) or calling_frame(failure.frames))
+    elif report.sanitizer in {"address", "undefined"} and (careless := _careless_user(report, failure)):
+        details["blamed"] = frame_name(careless)
     elif not report.stacks:
         details["blamed"] = frame_name(calling_frame(failure.frames))
     if report.kind in _HINTS:
@@ -105,15 +107,47 @@ def _entry(frames: Sequence[Frame]) -> Frame:
 
 
 def _holder(report: Report, failure: Failure) -> Frame | None:
-    """The innermost function that was running both when the block was made and when the call failed."""
+    """The innermost function that was running both in the report's first stack and when the call failed."""
     makers = {frame_name(frame) for stack in report.stacks[:1] for frame in stack.frames if is_own(frame)}
     return next((frame for frame in failure.frames if is_own(frame) and frame_name(frame) in makers), None)
+
+
+def _careless_user(report: Report, failure: Failure) -> Frame | None:
+    """The function that went on after the failure, wherever that then crashed. A deallocator answers for itself."""
+    holder = _holder(report, failure)
+    inner = takewhile(lambda frame: holder and frame.function != holder.function, report.stacks[0].frames)
+    frames = list(inner)
+    is_in_deallocator = any(map(is_own, frames)) and any(frame.function == "_Py_Dealloc" for frame in frames)
+    return None if is_in_deallocator else holder
+
+
+def folded(reports: Sequence[Report]) -> list[Report]:
+    """In the order in which they should lead a finding. One line that throws, or crashes, is one finding."""
+
+    def rank(report: Report) -> tuple[str, int, int]:
+        depth = sum(frame.origin == "project" for frame in report.stacks[0].frames)
+        site = report.stacks[-1].frames
+        return str(report.details.get("blamed")), len(site) - depth, calling_frame(site).line or 0
+
+    leaders: dict[object, Report] = {}
+    ordered = sorted(reports, key=rank)
+    for index, report in enumerate(ordered):
+        if report.kind == "uncaught-exception":
+            leader = leaders.setdefault(report.injected, report)
+        elif report.sanitizer == "address" and (frame := place(report)):
+            leader = leaders.setdefault((report.details.get("blamed"), frame.file, frame.line), report)
+        else:
+            continue
+        ordered[index] = replace(
+            report, kind=leader.kind, details=leader.details, aliases=(identify(report),)
+        )
+    return ordered
 
 
 def _excuse(report: Report, failure: Failure) -> str | None:
     if report.sanitizer == "runtime":
         return None
-    if report.kind != "leak" and not _throws(failure) and (culprit := _culprit_inside(report, failure)):
+    if not _throws(failure) and (culprit := _culprit_inside(report, failure)):
         return (
             f"{culprit} went wrong inside {failure.injected.call}, before the project was told of the failure"
         )
@@ -127,22 +161,19 @@ def _excuse(report: Report, failure: Failure) -> str | None:
     return None
 
 
-def _inner_frames(report: Report, failure: Failure) -> tuple[list[Frame], Frame | None]:
-    """Those of the fault that lie outside the failed call's module, and the first that lies in it."""
-    frames = [frame for stack in report.stacks[:1] for frame in stack.frames if frame.origin != "python"]
-    inner = list(takewhile(lambda frame: frame.module != failure.frames[0].module, frames))
-    return inner, frames[len(inner)] if len(inner) < len(frames) else None
-
-
-def _passes_through_failed_call(report: Report, failure: Failure) -> bool:
-    _, first = _inner_frames(report, failure)
-    return bool(first and abs((first.offset or 0) - (failure.frames[0].offset or 0)) <= _CALL_LENGTH)
-
-
 def _culprit_inside(report: Report, failure: Failure) -> str | None:
-    inner, _ = _inner_frames(report, failure)
-    origins = {frame.origin for frame in inner}
-    if "project" in origins or not _passes_through_failed_call(report, failure):
+    """Whose code went wrong while the failed call was still running, if it is not the project's."""
+    # Only an allocation is surely the first at its site, so that no earlier call there made a leaked block.
+    if report.kind == "leak" and not (failure.ended_test and failure.injected.cause == "memory"):
+        return None
+    frames = [frame for stack in report.stacks[:1] for frame in stack.frames if frame.origin != "python"]
+    modules = {frame.module for frame in failure.frames}
+    origins = {frame.origin for frame in takewhile(lambda frame: frame.module not in modules, frames)}
+    callers = [frame for frame in frames if frame.module in modules]
+    pairs = zip(callers, failure.frames, strict=False)
+    if not callers or any(
+        abs((one.offset or 0) - (other.offset or 0)) > _CALL_LENGTH for one, other in pairs
+    ):
         return None
     return "a dependency" if "dependency" in origins else "CPython" if "interpreter" in origins else None
 

@@ -11,6 +11,11 @@ Argument = tuple[int, int, int, int]
 """Where a value lay in a Python call: the sum of the function's name, its first line, the offset and the slot."""
 
 
+def slowness(seconds: float) -> int:
+    """0 below half a second, and one more for each fourfold."""
+    return (int(seconds * 2).bit_length() + 1) // 2
+
+
 class SiteSeen(Event, tag="site"):
     """In the plain pass, once in each process."""
 

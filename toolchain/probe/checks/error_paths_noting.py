@@ -8,7 +8,7 @@ import pytest
 
 from .. import _native, journal
 from ..protocol import ProbeFailed
-from .error_paths_events import SiteSeen, SitesReached
+from .error_paths_events import SiteSeen, SitesReached, slowness
 from .error_paths_native import native
 
 _TESTS_FOR_A_SITE = 3
@@ -43,7 +43,7 @@ class Noting:
                 )
             argument, known = native.argument_of_site(index), self.seconds.setdefault(site, [])
             is_usable = argument or self.causes[site] != "operand"
-            if is_usable and (len(known) < _TESTS_FOR_A_SITE or seconds < min(known) / 2):
+            if is_usable and (len(known) < _TESTS_FOR_A_SITE or slowness(seconds) < slowness(min(known))):
                 known.append(seconds)
                 worth_naming.append((site, argument))
         if worth_naming:

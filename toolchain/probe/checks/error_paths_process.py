@@ -48,6 +48,8 @@ class TrialProcess:
     def run(self, trials: Sequence[Trial], check_leaks: bool) -> None:
         self.tracker.take_seat()
         self._tell(_native.identity()[1])
+        if len(trials) > 1:
+            native.end_at_first_report()
         first_contexts, failed_any = [], False
         for index, self.trial in enumerate(trials):
             item = self.trial.item

@@ -1,5 +1,10 @@
-/* Notices when CPython complains of a result, even if the test goes on to swallow the complaint. */
+/* Notices what a failure leads to: a sanitizer's report, or CPython's complaint of a result, which a test may swallow. */
 #include "error_paths.h"
+
+#include <dlfcn.h>
+#include <sys/syscall.h>
+
+extern void (*sanenv_report_hook)(int) WEAK;
 
 static initproc initialise_error;
 static const char *broken_rule;
@@ -35,7 +40,36 @@ static PyObject *check_every_result(PyObject *self, PyObject *on) {
 /* The kind of the first complaint since the site was failed, or "". */
 static PyObject *complaint(PyObject *self, PyObject *unused) { return PyUnicode_FromString(broken_rule ?: ""); }
 
+static void (*announce_report)(int);
+
+static void end_if_failed(int kind) {
+    if (call_was_failed && before_death) before_death();
+    if (call_was_failed) syscall(SYS_exit_group, 1);
+    announce_report(kind);
+}
+
+/* For a process whose reports would only be thrown away. Writing one takes longer than most tests. */
+static PyObject *end_at_first_report(PyObject *self, PyObject *unused) {
+    if (!&sanenv_report_hook) Py_RETURN_NONE;
+    announce_report = sanenv_report_hook;
+    sanenv_report_hook = end_if_failed;
+    Py_RETURN_NONE;
+}
+
+/* Forks inherit the debug information that a runtime has read. gcc's UBSan is a runtime of its own. */
+static PyObject *read_debug_information(PyObject *self, PyObject *unused) {
+    void *runtimes[] = {RTLD_DEFAULT, dlopen("libubsan.so.1", RTLD_LAZY | RTLD_NOLOAD)};
+    for (int i = 0; i < 2; i++) {
+        void (*symbolize)(void *, const char *, char *, size_t) = dlsym(runtimes[i], "__sanitizer_symbolize_pc");
+        char name[64];
+        if (symbolize) symbolize((char *)_PyEval_EvalFrameDefault + 8, "%f", name, sizeof name);
+    }
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
+    {"end_at_first_report", end_at_first_report, METH_NOARGS, NULL},
+    {"read_debug_information", read_debug_information, METH_NOARGS, NULL},
     {"check_every_result", check_every_result, METH_O, NULL},
     {"complaint", complaint, METH_NOARGS, NULL},
     {NULL},

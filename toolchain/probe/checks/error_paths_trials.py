@@ -22,6 +22,7 @@ import pytest
 from .. import _native, journal
 from ..protocol import ProbeFailed
 from .error_paths_events import Argument, Tried
+from .error_paths_native import native
 from .error_paths_process import FAILED, Trial, TrialProcess, read_message
 
 _LARGEST_BATCH = 200
@@ -76,6 +77,7 @@ class Trials:
         return True
 
     def _try_all(self, sites: Sequence[_Site]) -> None:
+        native.read_debug_information()
         waiting = deque(sites)
         while waiting:
             batch = [waiting.popleft() for _ in range(min(len(waiting), _LARGEST_BATCH))]
@@ -90,7 +92,7 @@ class Trials:
                 journal.write(tried)
                 is_doubtful = tried.suspect or tried.leaks_unsettled or tried.ending == "died"
                 if not tried.alone and (is_doubtful or (not tried.failed and not tried.argument)):
-                    (tried,) = self._run([site], check_leaks=tried.leaks_unsettled or not tried.failed)
+                    (tried,) = self._run([site], check_leaks=tried.leaks_unsettled or not tried.suspect)
                     journal.write(tried)
                 if not tried.failed and len(site.candidates) > 1:
                     waiting.append(site._replace(candidates=site.candidates[1:]))

@@ -1,0 +1,91 @@
+"""What --error-paths costs and finds on released packages. Prints the rows of the table in docs/error-paths.md.
+
+python benchmarks/error_paths.py WORK_FOLDER [--coverage] [RELEASE...]
+
+Without a release it takes ujson, and fails if its three crashes are missed or the run takes over twice a plain one.
+A release is anything that `sanenv test` takes. It is built first, so that no time here includes a build.
+"""
+
+import argparse
+import json
+import re
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+UJSON = "ujson==6.1.0"
+UJSON_CRASHES = {"Object_newIntegerFromString", "Object_objectAddKey", "Object_arrayAddItem"}
+MOST_TIMES_PLAIN = 2
+
+
+class Run(NamedTuple):
+    result: dict
+    wall: float
+    cpu: float
+
+    @property
+    def coverage(self) -> str:
+        counts = self.result.get("coverage") or {}
+        return f"{counts['covered'] / counts['lines']:.0%}" if counts.get("lines") else "-"
+
+
+def cpu_so_far() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def run(release: str, out: Path, *flags: str) -> Run:
+    wall, cpu = time.monotonic(), cpu_so_far()
+    with out.with_suffix(".log").open("wb") as log:
+        command = [sys.executable, "-m", "toolchain", "test", release, "--out", out, *flags]
+        subprocess.run(command, stdout=log, stderr=log, check=False)
+    result = json.loads((out / "findings.json").read_text()) if (out / "findings.json").exists() else {}
+    return Run(result, time.monotonic() - wall, cpu_so_far() - cpu)
+
+
+def measure(release: str, work: Path, flags: list[str]) -> bool:
+    folder = work / re.sub(r"\W+", "-", Path(release).name)
+    folder.mkdir(parents=True, exist_ok=True)
+    run(release, folder / "build", *flags, "--", "--collect-only")
+    plain = run(release, folder / "plain", *flags)
+    deep = run(release, folder / "error-paths", "--error-paths", *flags)
+    sites = deep.result.get("error_paths")
+    if not sites:
+        print(f"| {release} | no result: see {folder} |", flush=True)
+        return False
+    found = [finding for finding in deep.result["findings"] if finding.get("injected")]
+    cells = [
+        Path(release).name.replace("==", " "),
+        f"{sites['failed']} of {sites['reached']}",
+        str(len(found)),
+        f"{plain.coverage}, {deep.coverage}",
+        f"{plain.cpu:.0f}, {deep.cpu:.0f}",
+        f"{deep.wall / plain.wall:.2f}",
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)
+    is_quick = deep.wall <= MOST_TIMES_PLAIN * plain.wall
+    return release != UJSON or (is_quick and {finding["function"] for finding in found} >= UJSON_CRASHES)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("work", type=Path)
+    parser.add_argument("releases", nargs="*", default=[UJSON])
+    parser.add_argument("--coverage", action="store_true")
+    arguments = parser.parse_intermixed_args()
+    flags = ["--coverage"] if arguments.coverage else []
+    print(
+        "| Package | Sites failed | Findings | Coverage without, with | CPU seconds without, with | Wall time ratio |"
+    )
+    print("|---|--:|--:|--:|--:|--:|")
+    results = [measure(release, arguments.work.resolve(), flags) for release in arguments.releases]
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()
