@@ -95,7 +95,10 @@ def test_correct_but_awkward_tests_raise_no_alarm(planted):
 
 def test_a_dropped_handle_is_a_leak_and_a_broken_file_spares_the_others(planted):
     planted.write("tests/test_broken.py", "import absent_module")
-    run = planted.test_code("def test_drops(): planted.fine_handle()", pytest_args=["tests/test_broken.py"])
+    planted.write("tests/more/test_case.py", "def test_shadowed(): pass")
+    more = ["tests/test_broken.py", "tests/more/test_case.py"]
+    run = planted.test_code("def test_drops(): planted.fine_handle()", pytest_args=more)
+    assert "tests/test_broken.py, tests/more/test_case.py" in run.json["problems"][0]["message"], run
     assert (run.status, run.problems) == (3, ["not-collected"]), run
     assert run.tests_by_function() == {"fine_handle": {"test_drops"}} and "absent_module" in run.stdout
 
@@ -150,7 +153,10 @@ def test_unittest_is_followed_as_pytest_is(planted, names, status, counts, tests
 
 
 def test_plugins_that_fork_end_the_process_or_fake_the_files(own_copy):
-    own_copy.write("sanenv.toml", 'test-requires = ["pytest-forked", "pytest-timeout", "pyfakefs"]')
+    # pytest-forked 1.7.5 cannot send the reports of pytest 9.2.
+    own_copy.write(
+        "sanenv.toml", 'test-requires = ["pytest<9.2", "pytest-forked", "pytest-timeout", "pyfakefs"]'
+    )
     run = own_copy.test_code("""
         @pytest.mark.forked
         def test_forked_leak(): planted.lose_buffer()

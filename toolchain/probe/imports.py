@@ -78,6 +78,12 @@ def _is_python(spec: "ModuleSpec") -> bool:
     return not isinstance(spec.loader, external.ExtensionFileLoader)
 
 
+def is_built(path: str) -> bool:
+    return any(
+        _is_within(path, finder.built) for finder in sys.meta_path if isinstance(finder, InstalledFirst)
+    )
+
+
 def find_for_pytest(name: str, path: "Any" = None) -> "ModuleSpec | None":
     """For pytest's own import hook, which comes before all others."""
     finders = (finder for finder in sys.meta_path if isinstance(finder, InstalledFirst))

@@ -51,6 +51,11 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         journal.write(GaveUp(message=f"{outcome.excinfo[0].__name__}: {outcome.excinfo[1]}"))
 
 
+def _is_another(imported: str, wanted: str) -> bool:
+    is_same = _native.real_path(imported) == _native.real_path(wanted)
+    return not (is_same or imports.is_built(imported) or imports.is_built(wanted))
+
+
 def _keep_bytecode_in(folder: Path) -> None:
     rewrite: Any = sys.modules["_pytest.assertion.rewrite"]
     rewrite.get_cache_dir = lambda source: folder.joinpath(*source.parts[1:-1])
@@ -95,6 +100,15 @@ class _Housekeeping:
         if process.config.pool and not process.config.free_lists and _native.sees_objects():
             bookkeeping.leave_unchecked()
         yield
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
+        """pytest's own test of this is off, because it would object to the installed copy of a file."""
+        outcome = yield
+        imported = getattr(getattr(collector, "_obj", None), "__file__", None)
+        if isinstance(collector, pytest.Module) and imported and _is_another(imported, str(collector.path)):
+            reason = f"{imported} has the same module name, and was imported instead; rename one of the two"
+            outcome.force_result(pytest.CollectReport(collector.nodeid, "failed", reason, []))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:

@@ -42,8 +42,11 @@ class _Tracking:
         journal.write(Selected(tests=tuple(names), total=len(names), narrowed=True))
         result = run(runner, suite)
         if not result.shouldStop:  # setUpClass or setUpModule kept these from starting
+            broken = tuple(f"{holder.id().rpartition('(')[2][:-1]}." for holder, _ in result.errors)
             for name in set(names) - self.ended:
-                journal.write(TestEnded(test=name, outcome="skipped" if result.wasSuccessful() else "failed"))
+                journal.write(
+                    TestEnded(test=name, outcome="failed" if name.startswith(broken) else "skipped")
+                )
         return result
 
     def run_test(self, run: "Any", test: "Any", result: "Any") -> "Any":

@@ -17,12 +17,10 @@ _TIME_LIMITS = ("pytest_timeout",)  # modules that end the process when a test t
 
 def last_words(record: Record) -> dict[int, Observation]:
     """For each process that a finding or a hang ended, that report."""
-    return {
-        seen.process: seen for seen in record.observations if _is_fatal(seen) and not excuse(seen, record)
-    }
+    return {seen.process: seen for seen in record.observations if is_fatal(seen) and not excuse(seen, record)}
 
 
-def _is_fatal(seen: Observation) -> bool:
+def is_fatal(seen: Observation) -> bool:
     report = seen.report
     return report.sanitizer in {"address", "runtime"} or report.kind in {
         "segv",

@@ -8,7 +8,7 @@ from toolchain.findings.model import Problem, Result
 from toolchain.record import progress
 from toolchain.record.model import Process, Record
 from toolchain.verdict.adding import added, some, with_run
-from toolchain.verdict.deaths import last_words
+from toolchain.verdict.deaths import is_fatal
 
 _NAMES = {"address": "memory errors", "leak": "leaks", "thread": "races"}
 _REMEDY = (
@@ -83,7 +83,7 @@ def _missed_leak_checks(record: Record) -> Iterator[Problem | str]:
             remedy="Their process ended before the check. Mend the crash, or use --profile no-leaks.",
             decisive=False,
         )
-    witnesses, crashed = _witnesses(record), last_words(record)
+    witnesses, crashed = _witnesses(record), {seen.process for seen in record.observations if is_fatal(seen)}
     missed = [
         process
         for process in witnesses

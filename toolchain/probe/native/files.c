@@ -12,6 +12,7 @@ enum { OUT_OF_THE_WAY = 200 };
 typedef struct { int fd; pid_t owner; dev_t device; ino_t inode; char path[PATH_MAX + 32]; } File;
 
 void __sanitizer_set_report_fd(void *);
+void __sanitizer_set_death_callback(void (*)(void));
 
 static File journal_file = {.fd = -1}, log_file = {.fd = -1};
 static char log_folder[PATH_MAX];
@@ -96,10 +97,16 @@ void write_log(const char *data, size_t size) {
     if (!write_all(log_file.fd, data, size)) count_on_board(&board->lost_reports);
 }
 
+/* The runtime writes a report's first line before it says that one is coming, and dies if it cannot. */
+static void count_mute_death(void) {
+    if (!is_open(&log_file)) count_on_board(&board->lost_reports);
+}
+
 static PyObject *hold_files(PyObject *self, PyObject *unused) {
     holding = 1;
     open_file(&journal_file, 0);
-    own_log();
+    open_log();
+    __sanitizer_set_death_callback(count_mute_death);
     Py_RETURN_NONE;
 }
 
