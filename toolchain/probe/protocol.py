@@ -239,6 +239,7 @@ class LeakGroup(Message):
     held: int
     bytes: int
     held_bytes: int
+    untraversed: str = ""  # the type without tp_traverse that their cycle runs through
 
 
 class Note(Message):

@@ -19,7 +19,9 @@ def groups_match(records: Sequence[Report], groups: Sequence[LeakGroup]) -> bool
 def reports_of(records: Sequence[Report], groups: Sequence[LeakGroup]) -> Iterator[tuple[Report, LeakGroup]]:
     for group in groups:
         record = records[group.record]
-        details = {"indirect_blocks": group.held, "indirect_bytes": group.held_bytes} if group.held else {}
+        details: dict[str, str | int] = {"untraversed": group.untraversed} if group.untraversed else {}
+        if group.held:
+            details |= {"indirect_blocks": group.held, "indirect_bytes": group.held_bytes}
         report = replace(
             record,
             count=group.roots + group.held,

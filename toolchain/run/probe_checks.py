@@ -18,6 +18,8 @@ def plain_checks(environment: Environment, profile: Resolved) -> ProbeChecks:
         "liveness": {"sanitizer": recipe.runtime, "object_memory": sees_objects},
         "bad_alloc": {},
     }
+    if sees_objects:
+        checks |= {"api_rules": {}, "numpy_arrays": {}, "wheel_stacks": {}}
     checks |= error_path_checks(environment)
     # Last, so that it sees what the others leave behind.
     if "leak" in recipe.sanitizers and profile.detects_leaks and sees_objects:

@@ -8,12 +8,14 @@ from itertools import pairwise
 
 from toolchain.findings.model import Report
 from toolchain.record.model import Observation, Record
+from toolchain.verdict import api_rules, cycles
 from toolchain.verdict.attribution import during_import
 
 INHERITED = "allocated before a fork: the parent's own check decides"
 _FOUND_BY_THE_PROBE = {
     "owned": "a live Python object owns it, through memory that LeakSanitizer does not scan",
     "handle": "its address is held as a live Python int or a tagged pointer",
+    "former-root": cycles.FORMER_ROOT,
     "immortal": "an immortal object, which CPython never frees, not even with its subinterpreter",
 }
 _RAW_ALLOCATOR = re.compile(r"PyMem_Raw(M|C|Re)alloc")
@@ -107,6 +109,7 @@ _EXCUSES: tuple[Callable[[Observation, Record], str | None], ...] = (
     _interpreter_leak,
     _deliberate_abort,
     _race_elsewhere,
+    api_rules.broken_elsewhere,
 )
 
 

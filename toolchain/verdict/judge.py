@@ -10,12 +10,16 @@ from toolchain.findings.model import Result
 from toolchain.record.model import Record
 from toolchain.verdict import (
     coverage,
+    cycles,
     deaths,
     error_paths,
     hints,
     legibility,
     modules,
+    numpy_arrays,
     proofs,
+    references,
+    references_failing,
     reports,
     scope,
     steps,
@@ -33,7 +37,11 @@ RULES: tuple[Rule, ...] = (
     scope.rule,
     steps.rule,
     proofs.rule,
+    cycles.rule,
+    numpy_arrays.rule,
+    references.rule,
     error_paths.rule,
+    references_failing.rule,
     coverage.rule,
     hints.rule,
 )

@@ -225,6 +225,31 @@ static PyObject *roots_of_blocks(PyObject *self, PyObject *args) {
     return roots;
 }
 
+typedef struct { PyObject *object; Py_ssize_t references; } Tally;
+
+static int count_if_same(PyObject *object, void *tally) {
+    ((Tally *)tally)->references += object == ((Tally *)tally)->object;
+    return 0;
+}
+
+/* is_held_only_by(an object's address, [(a leaked object's address, its size), ...]): whether those account for its
+   whole count. If they do not, a surplus reference keeps it, cycle or no cycle. */
+static PyObject *is_held_only_by(PyObject *self, PyObject *args) {
+    unsigned long address, start, size;
+    PyObject *holders;
+    if (!PyArg_ParseTuple(args, "kO!", &address, &PyList_Type, &holders)) return NULL;
+    Tally tally = {(PyObject *)address, 0};
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(holders); i++) {
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(holders, i), "kk", &start, &size)) return NULL;
+        PyObject *holder = (PyObject *)start;
+        if (PyObject_GC_IsTracked(holder) || PyTuple_CheckExact(holder) || PyDict_CheckExact(holder))
+            Py_TYPE(holder)->tp_traverse(holder, count_if_same, &tally);
+        else
+            for (size_t word = 0; word < size / sizeof holder; word++) count_if_same(((PyObject **)holder)[word], &tally);
+    }
+    return PyBool_FromLong(tally.references >= Py_REFCNT(tally.object));
+}
+
 static PyMethodDef methods[] = {
     {"sees_objects", sees_objects, METH_NOARGS, NULL},
     {"plant_canaries", plant_canaries, METH_NOARGS, NULL},
@@ -233,6 +258,7 @@ static PyMethodDef methods[] = {
     {"end_leak_check", end_leak_check, METH_NOARGS, NULL},
     {"inherited_objects", inherited_objects, METH_O, NULL},
     {"type_of_block", type_of_block, METH_VARARGS, NULL},
+    {"is_held_only_by", is_held_only_by, METH_VARARGS, NULL},
     {"roots_of_blocks", roots_of_blocks, METH_VARARGS, NULL},
     {0},
 };

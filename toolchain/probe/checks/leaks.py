@@ -9,6 +9,11 @@ from . import Check
 
 _CANARY = b"plant_canaries", b"/_sanenv_probe/"
 _EXCUSES = {-1: "owned", -2: "handle"}
+_HAS_TRAVERSE = 1 << 14  # Py_TPFLAGS_HAVE_GC
+_HOLD_NOTHING = (int, bool, float, complex, str, bytes, bytearray, range, type((lambda: None).__code__))
+
+_Block = tuple[int, int, int, int, bool, str, int, str]
+"""Address, size, header size, LSan's record, is direct, type, is immortal, and a base without tp_traverse."""
 
 
 class Leaks(Check):
@@ -108,22 +113,67 @@ def _type_name(kind: type | None) -> str:
     )
 
 
+def _untraversed(kind: type | None) -> str:
+    """The name of the extension type, among this one and its bases, whose fields the collector cannot see."""
+    for base in kind.__mro__ if kind else ():
+        if not base.__flags__ & _HAS_TRAVERSE and base not in _HOLD_NOTHING:
+            return _type_name(base) if base.__basicsize__ > object.__basicsize__ else ""
+    return ""
+
+
+def _roots(blocks: list[_Block], order: list[int]) -> list[int]:
+    """For each block, the one that it hangs from. A cycle hangs from its member that comes first in `order`."""
+    found = _native.roots_of_blocks([blocks[index] for index in order], get_objects(), list(_type_ids(int)))
+    roots = {index: order[root] if root >= 0 else root for index, root in zip(order, found, strict=True)}
+    return [roots[index] for index in range(len(blocks))]
+
+
+def _untraversed_cycles(blocks: list[_Block]) -> dict[int, int]:
+    """For each block that only a cycle through a type without tp_traverse keeps, the object of that type."""
+    suspects = {index for index, block in enumerate(blocks) if block[7] and not block[4]}
+    if not suspects:
+        return {}
+    order = sorted(range(len(blocks)), key=lambda index: (not blocks[index][4], index not in suspects))
+    roots = _roots(blocks, order)
+    objects: dict[int, list[tuple[int, int]]] = {}
+    for (address, size, header, _, _, kind, _, _), root in zip(blocks, roots, strict=True):
+        if kind and root in suspects:
+            objects.setdefault(root, []).append((address + header, size - header))
+    closed = {
+        root for root in objects if _native.is_held_only_by(blocks[root][0] + blocks[root][2], objects[root])
+    }
+    return {index: root for index, root in enumerate(roots) if root in closed}
+
+
 def _grouped(listed: list[tuple[int, int, int, bool]]) -> tuple[LeakGroup, ...]:
     types = _type_ids(object)
-    blocks = []
+    blocks: list[_Block] = []
     for address, size, record, direct in listed:
         found, header, immortal = _native.type_of_block(address, size, types)
-        blocks.append((address, size, header, record, direct, _type_name(found), immortal))
+        blocks.append(
+            (address, size, header, record, direct, _type_name(found), immortal, _untraversed(found))
+        )
     # The order decides which member stands for a cycle, and so must not depend on addresses.
     blocks.sort(
         key=lambda block: (not block[4], not block[5], block[5] in {"dict", "cell", "tuple"}, block[5])
     )
-    totals: dict[tuple[int, str, str, bool, int, bool, int], list[int]] = {}
-    for index, root in enumerate(_native.roots_of_blocks(blocks, get_objects(), list(_type_ids(int)))):
+    cycles = _untraversed_cycles(blocks)
+    totals: dict[tuple[int, str, str, str, bool, int, bool, int], list[int]] = {}
+
+    def total_of(root: int, excuse: str, untraversed: str) -> list[int]:
+        address, _, _, record, _, kind, immortal, _ = blocks[root]
+        excuse = excuse or ("immortal" if immortal else "")
+        return totals.setdefault(
+            (record, kind, excuse, untraversed, *_native.origin_of_block(address)), [0, 0, 0, 0]
+        )
+
+    for index, usual_root in enumerate(_roots(blocks, list(range(len(blocks))))):
+        root = cycles.get(index, usual_root)
+        untraversed = blocks[root][7] if index in cycles else ""
+        if index == usual_root != root:
+            total_of(index, "former-root", untraversed)  # an empty group, for the id that it would give
         held = root >= 0 and root != index
-        address, _, _, record, _, kind, immortal = blocks[root if held else index]
-        excuse = _EXCUSES.get(root, "immortal" if immortal else "")
-        total = totals.setdefault((record, kind, excuse, *_native.origin_of_block(address)), [0, 0, 0, 0])
+        total = total_of(root if held else index, _EXCUSES.get(root, ""), untraversed)
         total[held] += 1
         total[2 + held] += blocks[index][1]
     return tuple(
@@ -131,6 +181,7 @@ def _grouped(listed: list[tuple[int, int, int, bool]]) -> tuple[LeakGroup, ...]:
             record=record,
             type=kind,
             excuse=excuse,
+            untraversed=untraversed,
             inherited=not own,
             context=context,
             importing=importing,
@@ -140,5 +191,5 @@ def _grouped(listed: list[tuple[int, int, int, bool]]) -> tuple[LeakGroup, ...]:
             bytes=sums[2] + sums[3],
             held_bytes=sums[3],
         )
-        for (record, kind, excuse, own, context, importing, stack), sums in totals.items()
+        for (record, kind, excuse, untraversed, own, context, importing, stack), sums in totals.items()
     )

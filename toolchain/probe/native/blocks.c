@@ -12,6 +12,7 @@ const volatile uint32_t *current_context = &no_context;
 uint32_t generation = FIRST_GENERATION;
 volatile int remembering_stacks;
 __thread int import_depth;
+Family plain_family = UNKNOWN_FAMILY;
 
 static Block **leaves;
 
@@ -39,15 +40,22 @@ int is_inherited(const Block *block) {
 
 static void on_malloc(const volatile void *pointer, size_t size) {
     Block *block = block_at((uintptr_t)pointer, 1);
+    int is_pythons = python_request.size == size; /* else it is left from one that failed */
+    python_request.size = -1;
     if (!block) return;
     block->tag = (*current_context & CONTEXT_MASK) | generation | (import_depth ? IMPORTING : 0);
     block->allocated = remembering_stacks ? remember_stack() : 0;
+    block->family = is_pythons ? python_request.family : plain_family;
     block->freed = 0;
+    if (mending_stacks) mend_stack((void *)pointer, is_pythons ? python_request.caller : NULL);
 }
 
 static void on_free(const volatile void *pointer) {
-    Block *block = remembering_stacks ? block_at((uintptr_t)pointer, 0) : NULL;
-    if (block && !block->freed) block->freed = remember_stack(); /* a double free keeps the first */
+    Block *block = block_at((uintptr_t)pointer, 0);
+    if (!block || block->family == NO_FAMILY) return; /* a double free keeps the first stack */
+    if (block->family > C_FAMILY && __sanitizer_get_ownership(pointer)) report_wrong_family((void *)pointer, block->family, C_FAMILY);
+    block->family = NO_FAMILY;
+    if (remembering_stacks) block->freed = remember_stack();
 }
 
 int blocks_start(void) {
@@ -66,7 +74,7 @@ static void visit_leaf(size_t index, void (*visit)(uintptr_t, size_t, const Bloc
         for (size_t entry = first; entry * sizeof(Block) < (page + 1) * page_size; entry++) {
             const Block *block = &leaves[index][entry];
             uintptr_t grain = index << LEAF_BITS | entry << GRAIN_BITS;
-            for (uintptr_t start = grain; block->tag && !block->freed && start < grain + (1 << GRAIN_BITS); start += 16)
+            for (uintptr_t start = grain; block->family && start < grain + (1 << GRAIN_BITS); start += 16)
                 if (__sanitizer_get_ownership((void *)start))
                     visit(start, __sanitizer_get_allocated_size((void *)start), block, argument);
         }

@@ -8,10 +8,7 @@
 enum { GRAIN = 16, LARGEST = 512, PAGE = 1 << 14, PAGES = 1 << 16 };
 enum { MOST_NATIVE_FRAMES = 24, LARGEST_NATIVE_FRAME = 4096 };
 
-typedef struct { uintptr_t start, size; } Range;
-
 static Range pool, interpreter_code, evaluator_code;
-static PyMemAllocatorEx checked;
 static void *unused_blocks[LARGEST / GRAIN + 1];
 static uint8_t grains_in_page[PAGES];
 
@@ -62,19 +59,22 @@ static void give_back(void **block) {
     unused_blocks[grains] = block;
 }
 
+/* The context is the allocator that the pool stands in front of. */
+#define BENEATH(function, ...) ((PyMemAllocatorEx *)context)->function(((PyMemAllocatorEx *)context)->ctx, __VA_ARGS__)
+
 static void *pool_malloc(void *context, size_t size) {
-    return take(size, __builtin_frame_address(0)) ?: checked.malloc(context, size);
+    return take(size, __builtin_frame_address(0)) ?: BENEATH(malloc, size);
 }
 
 static void *pool_calloc(void *context, size_t count, size_t size) {
-    return take(count * size, __builtin_frame_address(0)) ?: checked.calloc(context, count, size);
+    return take(count * size, __builtin_frame_address(0)) ?: BENEATH(calloc, count, size);
 }
 
 static void *pool_realloc(void *context, void *old, size_t size) {
-    if (old && !holds(pool, old)) return checked.realloc(context, old, size);
+    if (old && !holds(pool, old)) return BENEATH(realloc, old, size);
     void *block = take(size, __builtin_frame_address(0));
-    if (!old) return block ?: checked.realloc(context, NULL, size);
-    if (!block && !(block = checked.malloc(context, size))) return NULL;
+    if (!old) return block ?: BENEATH(realloc, NULL, size);
+    if (!block && !(block = BENEATH(malloc, size))) return NULL;
     memcpy(block, old, Py_MIN(size, grains_of(old) * GRAIN));
     give_back(old);
     return block;
@@ -82,7 +82,7 @@ static void *pool_realloc(void *context, void *old, size_t size) {
 
 static void pool_free(void *context, void *block) {
     if (holds(pool, block)) give_back(block);
-    else checked.free(context, block);
+    else BENEATH(free, block);
 }
 
 static int find_interpreter(struct dl_phdr_info *module, size_t size, void *unused) {
@@ -97,21 +97,23 @@ static int find_interpreter(struct dl_phdr_info *module, size_t size, void *unus
 static PyObject *start_pool(PyObject *self, PyObject *args) {
     PyObject *dispatchers, *helpers;
     if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &dispatchers, &PyTuple_Type, &helpers)) return NULL;
-    PyMemAllocatorEx for_buffers;
+    static PyMemAllocatorEx for_buffers, for_objects;
+    if (pool.start) Py_RETURN_FALSE;
     PyMem_GetAllocator(PYMEM_DOMAIN_MEM, &for_buffers);
-    if (pool.start || for_buffers.ctx) Py_RETURN_FALSE; /* tracemalloc and its like set one */
-    PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &checked);
+    if (for_buffers.ctx) Py_RETURN_FALSE; /* tracemalloc and its like set one */
+    PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &for_objects);
 
     Dl_info where;
     const ElfW(Sym) *symbol = NULL;
     if (!dladdr1(_PyEval_EvalFrameDefault, &where, (void **)&symbol, RTLD_DL_SYMENT) || !symbol) Py_RETURN_FALSE;
     evaluator_code = (Range){(uintptr_t)where.dli_saddr, symbol->st_size};
-    if (checked.malloc != for_buffers.malloc || !dl_iterate_phdr(find_interpreter, NULL)) Py_RETURN_FALSE;
+    if (!dl_iterate_phdr(find_interpreter, NULL)) Py_RETURN_FALSE;
     if (!(pool.start = (uintptr_t)map_memory((size_t)PAGE * PAGES))) Py_RETURN_FALSE;
 
     name_runner(dispatchers, helpers);
-    PyMemAllocatorEx ours = {checked.ctx, pool_malloc, pool_calloc, pool_realloc, pool_free};
+    PyMemAllocatorEx ours = {&for_buffers, pool_malloc, pool_calloc, pool_realloc, pool_free};
     PyMem_SetAllocator(PYMEM_DOMAIN_MEM, &ours);
+    ours.ctx = &for_objects;
     PyMem_SetAllocator(PYMEM_DOMAIN_OBJ, &ours);
     Py_RETURN_TRUE;
 }

@@ -28,8 +28,28 @@ extern Exports *exports;
 #define FIRST_GENERATION (1u << GENERATION_SHIFT)
 #define IMPORTING 0x80000000u
 
-typedef struct { uint32_t tag, allocated, freed; } Block; /* the last two are Python stacks */
+/* Which allocator made a block. A freed block has none. */
+typedef enum { NO_FAMILY, UNKNOWN_FAMILY, C_FAMILY, MEMORY_FAMILY, OBJECT_FAMILY } Family;
+typedef struct { uint32_t tag, family : 8, allocated : 24, freed; } Block; /* the last two are Python stacks */
+typedef struct { uintptr_t start, size; } Range;
 typedef struct { char *start, *at, *end; } Text;
+
+static inline int range_holds(Range range, uintptr_t address) { return address - range.start < range.size; }
+
+static inline int holds_gil(void) {
+#if PY_VERSION_HEX >= 0x030d0000
+    return PyThreadState_GetUnchecked() != NULL;
+#elif PY_VERSION_HEX >= 0x030c0000
+    return _PyThreadState_UncheckedGet() != NULL;
+#else
+    return PyGILState_Check(); /* the current state is the process's here, not the thread's */
+#endif
+}
+
+/* code.c */
+Range code_of_module(const char *path); /* by the name that it was loaded by */
+Range code_holding(const void *address);
+Range code_of_function(const void *exported);
 
 /* board.c; protocol.py has the same layout */
 enum { SEATS = 1022 };
@@ -82,6 +102,7 @@ extern const volatile uint32_t *current_context;
 extern uint32_t generation;
 extern volatile int remembering_stacks;
 extern __thread int import_depth __attribute__((tls_model("initial-exec")));
+extern Family plain_family; /* of a block that none of Python's allocators has claimed */
 int blocks_start(void);
 Block *block_at(uintptr_t address, int create);
 int is_inherited(const Block *block);
@@ -95,10 +116,19 @@ extern void (*before_death)(void); /* a check's last turn, where no exit handler
 void reports_start(int echo);
 void report_hangs_on(int signal_number);
 /* A broken rule of the C API, with the native and Python stacks. It needs no GIL, and says each once in a test. */
-void report_rule(const char *kind, const char *message);
+int report_rule(const char *kind, const char *message);
 
 /* undefined.c */
 void put_undefined_behaviour(Text *note, int log_fd);
+
+/* checks/api_rules.c */
+typedef struct { Family family; size_t size; const void *caller; } Request; /* the caller's frame record */
+extern __thread Request python_request __attribute__((tls_model("initial-exec")));
+void report_wrong_family(void *memory, Family maker, Family releaser);
+
+/* checks/wheel_stacks.c */
+extern int mending_stacks;
+void mend_stack(void *block, const void *python_caller);
 
 /* checks/leaks.c and checks/leaks_handles.c */
 size_t header_size(PyTypeObject *type);

@@ -106,12 +106,13 @@ static _Unwind_Reason_Code add_call(struct _Unwind_Context *call, void *argument
     return --site->calls_left ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-void report_rule(const char *kind, const char *message) {
+int report_rule(const char *kind, const char *message) {
     Text note;
     int saved = errno;
     Site site = {(uintptr_t)kind, SITE_DEPTH};
     _Unwind_Backtrace(add_call, &site);
-    if (is_first_in_context(site.hash) && begin_note(&note, "rule")) {
+    int is_reported = is_first_in_context(site.hash) && begin_note(&note, "rule");
+    if (is_reported) {
         put(&note, ",\"kind\":");
         put_quoted(&note, kind);
         put(&note, ",\"message\":");
@@ -121,6 +122,7 @@ void report_rule(const char *kind, const char *message) {
         write_native_stack(kind);
     }
     errno = saved;
+    return is_reported;
 }
 
 /* Unlike the runtime's handle_abort, this leaves the process to die of its own signal, as it would have. */

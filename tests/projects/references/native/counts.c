@@ -1,0 +1,150 @@
+/* Wrong counts and exceptions that a plain run cannot place, and correct code that looks like them (fine_*). */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define METHOD(name) static PyObject *name(PyObject *module, PyObject *given)
+
+METHOD(keeps_argument) {
+    PyObject *pair = PyTuple_Pack(2, given, given);
+    Py_INCREF(given); /* fault: keeps_argument */
+    return pair;
+}
+
+METHOD(keeps_item) {
+    PyObject *first = PySequence_GetItem(given, 0); /* fault: keeps_item */
+    return first ? PyObject_Repr(first) : NULL;
+}
+
+METHOD(releases_borrowed) {
+    PyObject *first = PyList_GetItem(given, 0);
+    Py_XDECREF(first); /* fault: releases_borrowed */
+    Py_RETURN_NONE;
+}
+
+METHOD(returns_borrowed) {
+    PyObject *first = PyTuple_GetItem(given, 0); /* fault: returns_borrowed */
+    return first;
+}
+
+METHOD(gives_borrowed_away) {
+    return Py_BuildValue("(dN)", 0.5, given); /* fault: gives_borrowed_away */
+}
+
+METHOD(keeps_new_one) {
+    Py_INCREF(given); /* fault: keeps_new_one */
+    Py_RETURN_NONE;
+}
+
+METHOD(keeps_another) {
+    PyObject *text = PyObject_Repr(given);
+    if (text) Py_INCREF(given); /* fault: keeps_another */
+    return text;
+}
+
+METHOD(keeps_fixture) {
+    Py_INCREF(given); /* fault: keeps_fixture */
+    Py_RETURN_NONE;
+}
+
+METHOD(keeps_when_failing) {
+    PyObject *held = Py_NewRef(given); /* fault: keeps_when_failing */
+    PyObject *text = PyUnicode_FromFormat("%p is held", held);
+    if (!text) return NULL;
+    Py_DECREF(held);
+    return text;
+}
+
+METHOD(calls_too_early) {
+    PyErr_SetString(PyExc_KeyError, "no such shelf");
+    PySequence_DelItem(given, 0); /* fault: calls_too_early */
+    return NULL;
+}
+
+METHOD(fine_passing_failure_on) { return PyObject_CallFunction(given, "N", PyObject_GetAttrString(given, "absent")); }
+
+METHOD(fine_registering) {
+    static PyObject *registered[256];
+    static int count;
+    if (count < 256) registered[count++] = Py_NewRef(given);
+    return Py_NewRef(registered[0]);
+}
+
+METHOD(fine_tagging) {
+    uintptr_t *node = malloc(2 * sizeof *node);
+    static uintptr_t *head;
+    if (!node) return PyErr_NoMemory();
+    node[0] = (uintptr_t)head;
+    node[1] = (uintptr_t)Py_NewRef(given) | 3;
+    head = node;
+    Py_RETURN_NONE;
+}
+
+METHOD(fine_pinning) {
+    static int is_pinned;
+    if (!is_pinned++) Py_INCREF(given);
+    Py_RETURN_NONE;
+}
+
+METHOD(fine_with_many_arguments) {
+    return PyObject_CallFunction(given, "idididididid", 1, .1, 2, .2, 3, .3, 4, .4, 5, .5, 6, 1.);
+}
+
+typedef struct { PyObject_HEAD PyObject *content; } Box;
+
+static int box_init(Box *self, PyObject *args, PyObject *keywords) {
+    PyObject *content;
+    if (!PyArg_ParseTuple(args, "O", &content)) return -1;
+    Py_XSETREF(self->content, Py_NewRef(content));
+    return 0;
+}
+
+static void fine_dealloc(Box *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    Py_XDECREF(self->content);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+static void forgets_type(Box *self) {
+    Py_CLEAR(self->content);
+    Py_TYPE(self)->tp_free(self); /* fault: forgets_type */
+}
+
+static void forgets_content(Box *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_Free(self); /* fault: forgets_content */
+    Py_DECREF(type);
+}
+
+static Py_ssize_t fails_silently(Box *self) { return self->content == Py_None ? -1 : 0; } /* fault: fails_silently */
+
+static PyObject *ignores_failure(Box *self) {
+    long number = PyLong_AsLong(self->content);
+    return PyLong_FromLong(-number); /* fault: ignores_failure */
+}
+
+static int add_box(PyObject *module, const char *name, void *dealloc) {
+    PyType_Slot slots[] = {
+        {Py_tp_init, box_init}, {Py_tp_dealloc, dealloc}, {Py_sq_length, fails_silently}, {Py_nb_negative, ignores_failure}, {0}};
+    PyObject *type = PyType_FromSpec(&(PyType_Spec){name, sizeof(Box), 0, Py_TPFLAGS_DEFAULT, slots});
+    int status = type ? PyModule_AddType(module, (PyTypeObject *)type) : -1;
+    Py_XDECREF(type);
+    return status;
+}
+
+#define LISTED(name) {#name, name, METH_O, NULL}
+static PyMethodDef methods[] = {
+    LISTED(keeps_argument), LISTED(keeps_item), LISTED(releases_borrowed), LISTED(returns_borrowed),
+    LISTED(gives_borrowed_away), LISTED(keeps_new_one), LISTED(keeps_another), LISTED(keeps_fixture),
+    LISTED(keeps_when_failing), LISTED(calls_too_early), LISTED(fine_passing_failure_on), LISTED(fine_registering),
+    LISTED(fine_tagging), LISTED(fine_pinning), LISTED(fine_with_many_arguments), {0},
+};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "counts", NULL, -1, methods};
+
+PyMODINIT_FUNC PyInit_counts(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (module && (add_box(module, "counts.Box", fine_dealloc) || add_box(module, "counts.TypeKeeper", forgets_type) ||
+                   add_box(module, "counts.ContentKeeper", forgets_content)))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,87 @@
+"""test_NAME reaches the fault in the native function NAME."""
+
+import contextlib
+import ctypes
+import operator
+
+import counts
+import pytest
+import short_at_import
+
+
+class Thing:
+    pass
+
+
+ARGUMENT, ITEM, RELEASED, RETURNED, GIVEN, CONTENT, HELD = (Thing() for _ in range(7))
+PADDING = [RELEASED, RETURNED, GIVEN, short_at_import.before, short_at_import.after] * 5
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(PADDING))  # so that none is ever freed, not even at exit
+
+
+@pytest.fixture(scope="module")
+def shared():
+    return Thing()
+
+
+def test_keeps_argument():
+    for _ in range(3):
+        counts.keeps_argument(ARGUMENT)
+
+
+def test_keeps_item():
+    counts.keeps_item([ITEM])
+
+
+def test_releases_borrowed():
+    counts.releases_borrowed([RELEASED])
+
+
+def test_returns_borrowed():
+    counts.returns_borrowed((RETURNED,))
+
+
+def test_gives_borrowed_away():
+    counts.gives_borrowed_away(GIVEN)
+
+
+def test_keeps_new_one():
+    counts.keeps_new_one(Thing())
+
+
+def test_keeps_another():
+    counts.keeps_another(Thing())
+
+
+def test_fine_with_fixture(shared):
+    counts.Box(shared)
+
+
+def test_keeps_fixture(shared):
+    counts.keeps_fixture(shared)
+
+
+def test_keeps_when_failing():
+    counts.keeps_when_failing(HELD)
+
+
+def test_forgets_type():
+    counts.TypeKeeper(1)
+
+
+def test_forgets_content():
+    counts.ContentKeeper(CONTENT)
+
+
+def test_calls_too_early():
+    with pytest.raises(KeyError):
+        counts.calls_too_early([1])
+
+
+def test_fails_silently():
+    with contextlib.suppress(SystemError):
+        len(counts.Box(None))
+
+
+def test_ignores_failure():
+    with contextlib.suppress(SystemError):
+        list(map(operator.neg, [counts.Box("text")]))

@@ -1,0 +1,108 @@
+"""One build of tests/projects/references, run plainly and with --deep."""
+
+import re
+
+import pytest
+from projects_support import Project
+
+PLAIN = {
+    "makes_bytes_unlocked": "allocator-without-gil",
+    "frees_wide_string": "wrong-allocator-family",
+    "mixes_python_families": "wrong-allocator-family",
+    "gives_numpy_wrong_block": "wrong-allocator-family",
+    "loses_range": "leak",
+    "loses_copy": "leak",
+    "loses_cycle": "leak",
+    "holds_unseen": "leak",
+    "reads_dead_array": "heap-use-after-free",
+}
+DEEP = {
+    **dict.fromkeys(["keeps_argument", "keeps_item", "forgets_type", "forgets_content"], "surplus-reference"),
+    **dict.fromkeys(["keeps_new_one", "keeps_another", "keeps_fixture", "keeps_array"], "surplus-reference"),
+    **dict.fromkeys(["releases_borrowed", "returns_borrowed", "gives_borrowed_away"], "missing-reference"),
+    "keeps_when_failing": "surplus-reference",
+    "calls_too_early": "call-with-exception",
+    "fails_silently": "null-without-exception",
+    "ignores_failure": "result-with-exception",
+}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("references"), "references")
+
+
+@pytest.fixture(scope="module")
+def plain(project):
+    return project.test()
+
+
+@pytest.fixture(scope="module")
+def deep(project):
+    return project.test("--deep")
+
+
+def assert_placed(project, run, function, kind):
+    finding = run.finding(function)
+    line = (project.folder / finding["file"]).read_text().splitlines()[finding["line"] - 1]
+    assert (finding["kind"], re.findall(r"fault: (\w+)", line)) == (kind, [function]), run
+    return finding
+
+
+@pytest.mark.parametrize(("function", "kind"), PLAIN.items())
+def test_a_plain_run_gives_the_line(project, plain, function, kind):
+    assert f"tests/test_rules.py::test_{function}" in assert_placed(project, plain, function, kind)["tests"]
+
+
+def test_a_plain_run_knows_objects_from_python_by_type_and_says_what_helps(plain):
+    placeless = {one["object_type"]: one for one in plain.findings if one["function"] not in PLAIN}
+    assert placeless.keys() == {"numpy.ndarray", "test_counts.Thing"}, plain
+    assert all(not one["function"] and "--references" in one["details"]["hint"] for one in placeless.values())
+
+
+def test_better_blame_keeps_the_former_id(plain, deep):
+    by_type = {one["object_type"]: one["id"] for one in plain.findings if not one["function"]}
+    assert plain.finding("loses_range")["aliases"] == [by_type["numpy.ndarray"]]
+    assert deep.finding("keeps_array")["aliases"] == [by_type["numpy.ndarray"]]
+    assert deep.finding("keeps_another")["aliases"] == [by_type["test_counts.Thing"]]
+    assert len(plain.finding("holds_unseen")["aliases"]) == 1
+
+
+def test_only_a_cycle_through_the_type_blames_tp_traverse(plain):
+    assert "rules.Holder, which has no tp_traverse" in plain.finding("holds_unseen")["details"]["hint"]
+    assert "hint" not in plain.finding("loses_cycle")["details"]
+
+
+@pytest.mark.parametrize(("function", "kind"), DEEP.items())
+def test_the_audit_gives_the_line_and_test(project, deep, function, kind):
+    finding = assert_placed(project, deep, function, kind)
+    assert [test.partition("::")[2] for test in finding["tests"]] == [f"test_{function}"]
+    assert bool(finding.get("injected")) == (function == "keeps_when_failing")
+
+
+def test_nothing_else_is_found(deep):
+    found = [one["function"] for one in deep.findings]
+    assert sorted(found, key=str) == sorted([*PLAIN, *DEEP, "shares_references"]), deep
+
+
+def test_the_object_and_the_drift_are_named(deep):
+    message = deep.finding("keeps_argument")["message"]
+    assert "Each call leaves 1 reference too many to test_counts.ARGUMENT (test_counts.Thing)" in message
+    assert deep.finding("forgets_type")["details"]["object"] == "counts.TypeKeeper"
+
+
+def test_two_counts_that_went_wrong_at_import_are_one_finding(project, deep):
+    finding = assert_placed(project, deep, "shares_references", "missing-reference")
+    assert (finding["count"], finding["phases"]) == (2, ["import"])
+
+
+def test_what_was_not_audited_or_is_not_the_projects_is_counted(deep):
+    assert re.search(r"cannot be run twice: .*test_only_once", deep.notes), deep
+    assert "1 of the tests call no native code" in deep.notes
+    drifting = [one for one in deep.json["set_aside"] if one["kind"] == "surplus-reference"]
+    assert [one["details"]["object"] for one in drifting] == ["test_fine.DRIFTING"]
+
+
+def test_a_run_that_audits_nothing_is_not_green(project, deep):
+    run = project.test("--references", "--", "tests/test_fine.py::test_only_once")
+    assert (run.status, run.problems) == (3, ["not-audited"]), run

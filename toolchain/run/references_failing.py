@@ -1,0 +1,22 @@
+"""`--references` with `--error-paths`: audits counts where the calls fail that the project lived through."""
+
+from __future__ import annotations
+
+from toolchain.base.console import step
+from toolchain.record.description import PASSES
+from toolchain.record.reading import read_record
+from toolchain.record.references import FAILING_PASS, PASS
+from toolchain.run.folder import RunFolder
+from toolchain.run.pytest_runner import Suite
+from toolchain.run.references import run_audit
+from toolchain.verdict.error_paths import survived
+
+
+def audit_failing_paths(folder: RunFolder, suite: Suite) -> None:
+    if "error_paths" not in folder.checks or not (folder.path / PASSES / PASS).exists():
+        return
+    sites = survived(read_record(folder.path))
+    trials = [(test, number) for number, test, _, _, _ in sites]
+    operands = {number: (argument, call) for number, _, argument, call, _ in sites}
+    with step("auditing reference counts where calls fail"):
+        run_audit(folder, suite, FAILING_PASS, trials, operands=operands)
