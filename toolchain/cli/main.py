@@ -17,7 +17,10 @@ from toolchain.base.console import say
 from toolchain.base.errors import Exit, SanenvError, suggest
 from toolchain.base.text import inert
 
-COMMANDS = ("test", "build", "run", "env", "report", "suppress", "recipe", "profile", "cache", "ci", "doctor")
+COMMANDS = (
+    "test", "rerun", "debug", "build", "run", "env", "report", "suppress", "recipe", "profile", "cache", "ci",
+    "doctor",
+)  # fmt: skip
 
 _SYSTEM_REMEDIES = {
     errno.ENOSPC: "Free some space (`sanenv cache prune`), or move the store with SANENV_HOME.",

@@ -12,18 +12,26 @@ from pathlib import Path
 from toolchain.base.errors import Exit
 from toolchain.base.text import inert_line
 from toolchain.findings import causes
-from toolchain.findings.model import Finding, Frame, Result, Stack
+from toolchain.findings.model import Finding, Frame, Problem, Result, Stack
 from toolchain.output import stacks, summary, wording
 from toolchain.symbols.source_files import SourceFiles
 
 MOST_IN_FULL = 50
 
+_NEXT = "`sanenv debug N` opens gdb at finding N, and `sanenv rerun N` checks your fix"
 _STYLES = {"bad": "1;31", "warn": "1;33", "good": "1;32", "strong": "1", "faint": "2", "place": "36"}
 
 
 def show(result: Result, *, all_frames: bool = False) -> None:
-    width = min(shutil.get_terminal_size().columns, 120) if sys.stdout.isatty() else 100
-    write_stdout(result_text(result, color=_wants_color(), width=width, all_frames=all_frames))
+    write_stdout(result_text(result, color=_wants_color(), width=_width(), all_frames=all_frames))
+
+
+def page_for_stdout(sources: SourceFiles, *, all_frames: bool = False) -> Page:
+    return Page(sources, color=_wants_color(), width=_width(), all_frames=all_frames)
+
+
+def style_of(code: Exit) -> str:
+    return {Exit.CLEAN: "good", Exit.FINDINGS: "bad"}.get(code, "warn")
 
 
 def write_stdout(text: str) -> None:
@@ -60,19 +68,17 @@ def result_text(result: Result, *, color: bool = False, width: int = 100, all_fr
         page.finding(hang, "Timed out: ")
         page.line()
     for problem in result.problems:
-        page.labelled("Problem", [problem.message], "warn", 0, 12)
-        if problem.remedy:
-            page.labelled("  remedy", [problem.remedy], "faint", 0, 12)
-        page.line()
+        page.problem(problem)
     for label, text in summary.overview(result):
         page.labelled(label, [text], "faint", 0, 12)
     if page.folded:
         page.labelled("more", ["`sanenv report --all-frames` unfolds the stacks"], "faint", 0, 12)
+    if result.findings and result.runs:
+        page.labelled("next", [_NEXT], "faint", 0, 12)
     if len(result.findings) > 1:
         page.line()
         page.index(result.findings, related)
-    style = {Exit.CLEAN: "good", Exit.FINDINGS: "bad"}.get(result.exit_code, "warn")
-    page.line((style, summary.verdict(result)))
+    page.line((style_of(result.exit_code), summary.verdict(result)))
     return page.text()
 
 
@@ -86,6 +92,10 @@ def _relations(findings: Sequence[Finding]) -> dict[int, str]:
         else:
             leader = index
     return relations
+
+
+def _width() -> int:
+    return min(shutil.get_terminal_size().columns, 120) if sys.stdout.isatty() else 100
 
 
 def _wants_color() -> bool:
@@ -140,6 +150,12 @@ class Page:
                 self._stack(f"also {stacks.heading(variant, stack)}", stack, around=0)
         for label, values in wording.facts(finding, len(finding.tests) if self._all_frames else 5):
             self.labelled(label, values, "strong", 3, 9)
+
+    def problem(self, problem: Problem) -> None:
+        self.labelled("Problem", [problem.message], "warn", 0, 12)
+        if problem.remedy:
+            self.labelled("  remedy", [problem.remedy], "faint", 0, 12)
+        self.line()
 
     def index(self, findings: Sequence[Finding], related: Container[int]) -> None:
         """`+` marks a finding that shares a cause with the one above."""

@@ -1,0 +1,84 @@
+"""A finding is called gone only by a run that could have shown it."""
+
+import pytest
+from msgspec.structs import replace
+
+from toolchain import api
+from toolchain.findings.lookup import find
+from toolchain.findings.model import ErrorPaths, Injected, RunInfo
+from toolchain.output.rerun import verdict
+from toolchain.verdict.rerun import judge_rerun
+
+pytestmark = pytest.mark.quick
+
+RUN = RunInfo(sanitizers=("address", "leak", "undefined"))
+
+
+def report(function, sanitizer, kind, tests=("t",), **more):
+    stack = api.Stack(role="access", frames=(api.Frame(function=function),))
+    return api.Report(sanitizer=sanitizer, kind=kind, stacks=(stack,), tests=tests, **more)
+
+
+def result(*reports, run=RUN, **more):
+    return api.Result(findings=api.group(reports), runs=(run,), **more)
+
+
+LEAK, OLD_CRASH = report("f", "leak", "leak"), report("g", "address", "segv", tests=("u",))
+OLD_ERROR = report("h", "undefined", "bounds")
+BEFORE = result(LEAK, OLD_CRASH, OLD_ERROR)
+WANTED = BEFORE.findings[-1]
+
+
+@pytest.mark.parametrize(
+    ("now", "had", "has", "words"),
+    [
+        (result(), "passed", "passed", "gone (exit 0)"),
+        (result(OLD_ERROR), "passed", "passed", "gone (exit 0)"),
+        (result(), "unfinished", "failed", "gone (exit 0)"),
+        (result(LEAK), "passed", "passed", "still there (exit 1)"),
+        (result(suppressed=(WANTED,)), "passed", "passed", "still there (exit 1)"),
+        (
+            result(report("f", "address", "double-free")),
+            "passed",
+            "unfinished",
+            "gone, with 1 new finding (exit 1)",
+        ),
+        (result(), "passed", "failed", "gone, but tests fail that passed before (exit 4)"),
+        (result(), "passed", "skipped", "could not check (exit 3)"),
+        (result(), "passed", None, "could not check (exit 3)"),
+        (result(run=RunInfo(sanitizers=("address",))), "passed", "passed", "could not check (exit 3)"),
+        (
+            result(problems=(api.Problem(code="x", message="x"),)),
+            "passed",
+            "passed",
+            "could not check (exit 3)",
+        ),
+        (result(hangs=(WANTED,)), "passed", "unfinished", "could not check (exit 3)"),
+        (result(replace(OLD_CRASH, tests=("t",))), "passed", "unfinished", "could not check (exit 3)"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_verdicts(now, had, has, words):
+    assert verdict(judge_rerun(WANTED, BEFORE, now, {"t": had}, {"t": has} if has else {})).endswith(
+        f": {words}"
+    )
+
+
+@pytest.mark.parametrize(("failed", "code"), [(0, 3), (1, 0)])
+def test_an_error_path_is_mended_only_if_a_call_was_failed(failed, code):
+    before = result(replace(LEAK, injected=Injected(call="malloc")))
+    now = result(error_paths=ErrorPaths(reached=1, failed=failed))
+    assert judge_rerun(before.findings[0], before, now, {}, {"t": "passed"}).exit_code == code
+
+
+def test_a_finding_is_named_by_number_start_of_id_or_alias():
+    one, two = (
+        replace(WANTED, id=id_, aliases=(alias,)) for id_, alias in (("1234ab", "c0"), ("123fab", "d0"))
+    )
+    both = api.Result(findings=(one, two))
+    assert [find(both, name) for name in ("2", "1234", "123F", "c")] == [two, one, two, one]
+    for name, words in (("3", "no finding number 3"), ("", "no finding has"), ("ff", "no finding has")):
+        with pytest.raises(api.ConfigError, match=words):
+            find(both, name)
+    with pytest.raises(api.ConfigError, match="starts 2 ids"):
+        find(api.Result(findings=(one, replace(two, id="1234ff"))), "1234")

@@ -1,0 +1,78 @@
+"""Whether a finding is gone, judged from a run of its tests and the full run before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from toolchain.base.errors import Exit
+from toolchain.findings import checks
+from toolchain.findings.merge import Ids
+from toolchain.findings.model import Finding, Problem, Result
+
+Outcomes = Mapping[str, str]
+"""By test: passed, failed, skipped, crashed or unfinished."""
+
+
+class Rerun(Struct, frozen=True, kw_only=True):
+    wanted: Finding
+    result: Result
+    still_there: Finding | None
+    new: tuple[Finding, ...]
+    doubts: tuple[Problem, ...]  # why its absence proves nothing
+    broken_tests: tuple[str, ...]  # they passed before
+
+    @property
+    def exit_code(self) -> Exit:
+        if any(finding.sanitizer == "runtime" for finding in self.result.findings):
+            return Exit.UNCHECKED
+        if self.still_there or self.new:
+            return Exit.FINDINGS
+        if self.doubts:
+            return Exit.UNCHECKED
+        return Exit.TESTS_FAILED if self.broken_tests else Exit.CLEAN
+
+
+def judge_rerun(wanted: Finding, before: Result, now: Result, had: Outcomes, has: Outcomes) -> Rerun:
+    itself, known = Ids([wanted]), Ids([*before.findings, *before.suppressed])
+    was_set_aside = wanted in before.set_aside
+    seen = (*now.findings, *now.suppressed, *(now.set_aside if was_set_aside else ()))
+    still_there = next((finding for finding in seen if finding in itself), None)
+    return Rerun(
+        wanted=wanted,
+        result=now,
+        still_there=still_there,
+        new=tuple(
+            finding for finding in now.findings if finding is not still_there and not known.accept(finding)
+        ),
+        doubts=() if still_there else (*now.problems, *_doubts(wanted, before, now, has)),
+        broken_tests=tuple(test for test, outcome in has.items() if outcome != "passed" == had.get(test)),
+    )
+
+
+def _doubts(wanted: Finding, before: Result, now: Result, has: Outcomes) -> Iterator[Problem]:
+    def doubt(message: str) -> Problem:
+        return Problem(
+            code="rerun-unproven", message=message, remedy="Run `sanenv test` for a new full result."
+        )
+
+    # The failed calls are named, and so the run is not one of all error paths.
+    needed = [check for check in checks.needed(wanted) if check != checks.ERROR_PATHS]
+    if wanted.sanitizer != "runtime" and not any(
+        checks.could_show(r, wanted.sanitizer, needed) for r in now.runs
+    ):
+        yield doubt(f"The settings no longer have the {' and '.join(needed) or wanted.sanitizer} check.")
+    if wanted.injected and not (now.error_paths and now.error_paths.failed):
+        yield doubt("No call was made to fail.")
+    if missing := [test for test in wanted.tests if has.get(test, "skipped") == "skipped"]:
+        yield doubt(f"{missing[0]}{f' and {len(missing) - 1} more' if missing[1:] else ''} did not run.")
+    for hang in now.hangs:
+        yield doubt(f"{', '.join(hang.tests) or 'A test'} did not end.")
+    # A known crash in a test that did not have it may come before the fault.
+    crashes = [f for f in (*now.findings, *now.suppressed) if f.sanitizer == "address" and not f.injected]
+    for crash in crashes:
+        same = Ids([crash])
+        earlier = [f for f in (*before.findings, *before.suppressed) if f in same]
+        if earlier and not set(crash.tests) <= {test for finding in earlier for test in finding.tests}:
+            yield doubt(f"Finding {crash.id} now ends one of its tests early.")
