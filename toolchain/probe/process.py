@@ -65,15 +65,20 @@ def become_runner() -> None:
 
 
 def _watch_imports() -> None:
-    load = _imp.create_dynamic
+    def watch(module: "Any", loader: str) -> None:
+        load = getattr(module, loader)
 
-    def create_dynamic(*args: "Any") -> "Any":
-        try:
-            return _native.importing(load, *args)
-        finally:
-            note_modules()
+        def load_and_note(*args: "Any") -> "Any":
+            try:
+                return _native.importing(load, *args) if module is _imp else load(*args)
+            finally:
+                note_modules()
 
-    _imp.create_dynamic = create_dynamic
+        setattr(module, loader, load_and_note)
+
+    watch(_imp, "create_dynamic")
+    _native.after_import("_ctypes", lambda module: watch(module, "dlopen"))
+    _native.after_import("_cffi_backend", lambda module: watch(module, "load_library"))
     _imp.exec_dynamic = _method(_native.importing, _imp.exec_dynamic)
     bootstrap._find_and_load = _method(_native.importing, bootstrap._find_and_load)  # type: ignore[attr-defined]
 

@@ -2,14 +2,14 @@
 #include "probe.h"
 #include <link.h>
 
-static PyObject *watched_name, *watcher;
+static PyObject *watchers;
 static PyInterpreterState *watching_interpreter;
 
 /* after_import(a module's name, the function that is given the module) */
 static PyObject *after_import(PyObject *self, PyObject *args) {
-    if (!PyArg_ParseTuple(args, "UO", &watched_name, &watcher)) return NULL;
-    Py_INCREF(watched_name);
-    Py_INCREF(watcher);
+    PyObject *name, *watcher;
+    if (!PyArg_ParseTuple(args, "UO", &name, &watcher)) return NULL;
+    if ((!watchers && !(watchers = PyDict_New())) || PyDict_SetItem(watchers, name, watcher)) return NULL;
     watching_interpreter = PyInterpreterState_Get();
     Py_RETURN_NONE;
 }
@@ -23,7 +23,9 @@ static PyObject *importing(PyObject *self, PyObject *const *args, Py_ssize_t cou
     }
     import_depth++;
     PyObject *result = PyObject_Vectorcall(args[0], args + 1, count - 1, keywords);
-    if (result && name && watching_interpreter == PyInterpreterState_Get() && !PyUnicode_Compare(name, watched_name)) {
+    int may_be_watched = result && name && watching_interpreter == PyInterpreterState_Get();
+    PyObject *watcher = may_be_watched ? PyDict_GetItem(watchers, name) : NULL;
+    if (watcher) {
         PyObject *done = PyObject_CallOneArg(watcher, result);
         if (!done) Py_CLEAR(result);
         Py_XDECREF(done);
