@@ -1,10 +1,6 @@
-import os
-
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-os.environ["SANENV_SOURCES"] = "local,mirror,distro"
