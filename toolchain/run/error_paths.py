@@ -48,7 +48,7 @@ def fail_each_site(folder: RunFolder, suite: Suite) -> None:
                 second_run=True,
                 has_arguments=suite.selection.has_arguments,
                 skip_collectors=tuple(progress.fatal_collectors(record)),
-                extra={"sites": wanted},
+                extra={"sites": wanted, "is_debugged": folder.launcher is not None},
             )
             with (trials.path / "logs" / "output.txt").open("ab") as output:
                 step.status = launch_once(trials, suite, orders, output)

@@ -27,7 +27,7 @@ class ErrorPaths(Check):
         if "sites" in orders.extra:
             from .error_paths_trials import Trials
 
-            return Trials(orders.extra["sites"], tracker)
+            return Trials(orders.extra["sites"], tracker, orders.extra["is_debugged"])
         from .error_paths_noting import Noting
 
         return Noting()

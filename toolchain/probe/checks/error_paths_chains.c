@@ -8,18 +8,15 @@
 
 enum { MOST_MODULES = 4096, MOST_STEPS = 128, KNOWN_STRANGERS = 1 << 12 };
 typedef enum { GO_ON, ENDED, NO_SITE, STRANGER } Step;
-typedef struct { uintptr_t start, size; } Span;
-typedef struct { Span code; uint64_t name_hash; } ProjectModule;
+typedef struct { Range code; uint64_t name_hash; } ProjectModule;
 
 uintptr_t (*true_return_address)(void *const *slot);
 
 static ProjectModule modules[MOST_MODULES];
 static int module_count;
-static Span interpreter, probe, evaluator, deallocator;
-static __thread Span own_stack __attribute__((tls_model("initial-exec")));
+static Range interpreter, probe, evaluator, deallocator;
+static __thread Range own_stack __attribute__((tls_model("initial-exec")));
 static uint64_t strangers[KNOWN_STRANGERS];
-
-static inline int spans(Span span, uintptr_t address) { return address - span.start < span.size; }
 
 static inline uint64_t mixed(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15u;
@@ -27,15 +24,15 @@ static inline uint64_t mixed(uint64_t hash, uint64_t value) {
 }
 
 static inline Step step(CallChain *chain, uintptr_t address) {
-    if (spans(probe, address)) return GO_ON;
-    if (spans(evaluator, address)) return ENDED;
-    if (spans(interpreter, address)) {
+    if (range_holds(probe, address)) return GO_ON;
+    if (range_holds(evaluator, address)) return ENDED;
+    if (range_holds(interpreter, address)) {
         if (chain->depth) return GO_ON;
         chain->callee = address;
-        return spans(deallocator, address) ? NO_SITE : GO_ON; /* no caller hears of a finalizer's error */
+        return range_holds(deallocator, address) ? NO_SITE : GO_ON; /* no caller hears of a finalizer's error */
     }
     for (int i = 0; i < module_count; i++) {
-        if (!spans(modules[i].code, address)) continue;
+        if (!range_holds(modules[i].code, address)) continue;
         for (int j = 0; j < chain->depth; j++)
             if (chain->returns[j] == address) return ENDED; /* deeper recursion makes no new site */
         chain->identity = mixed(chain->identity, modules[i].name_hash + address - modules[i].code.start);
@@ -73,7 +70,7 @@ int find_chain(CallChain *chain, void *const *record) {
     chain->identity = chain->callee = chain->depth = 0;
     if (import_depth) return 0;
     if (!own_stack.start) find_own_stack();
-    for (int i = 0; i < MOST_STEPS && spans(own_stack, (uintptr_t)(record + 1)); i++, record = record[0]) {
+    for (int i = 0; i < MOST_STEPS && range_holds(own_stack, (uintptr_t)(record + 1)); i++, record = record[0]) {
         if (!chain->depth) chain->callee_frame = record;
         Step outcome = step(chain, true_return_address ? true_return_address(record + 1) : (uintptr_t)record[1]);
         if (outcome == STRANGER) return find_past_stranger(chain, record);
@@ -84,7 +81,7 @@ int find_chain(CallChain *chain, void *const *record) {
 
 int is_in_project(const void *code) {
     for (int i = 0; i < module_count; i++)
-        if (spans(modules[i].code, (uintptr_t)code)) return 1;
+        if (range_holds(modules[i].code, (uintptr_t)code)) return 1;
     return 0;
 }
 
@@ -108,47 +105,19 @@ PyObject *describe_chain(const CallChain *chain) {
     return addresses;
 }
 
-typedef struct { const char *path; uintptr_t address; Span code; } Search;
-
-static int find_code(struct dl_phdr_info *module, size_t size, void *argument) {
-    Search *search = argument;
-    for (int i = 0; i < module->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
-        Span code = {module->dlpi_addr + segment->p_vaddr, segment->p_memsz};
-        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X)) continue;
-        if (search->path ? strcmp(search->path, module->dlpi_name) : !spans(code, search->address)) continue;
-        search->code = code;
-        return 1;
-    }
-    return 0;
-}
-
-static Span code_of(const char *path, void *address) {
-    Search search = {path, (uintptr_t)address, {0, 0}};
-    dl_iterate_phdr(find_code, &search);
-    return search.code;
-}
-
-static Span function_at(void *address) {
-    Dl_info where;
-    const ElfW(Sym) *symbol = NULL;
-    dladdr1(address, &where, (void **)&symbol, RTLD_DL_SYMENT);
-    return (Span){(uintptr_t)address, symbol ? symbol->st_size : 0};
-}
-
 /* find_sites_in(the path by which a module of the project was loaded, a hash of its name) */
 static PyObject *find_sites_in(PyObject *self, PyObject *args) {
     const char *path;
     unsigned name_hash;
     if (!PyArg_ParseTuple(args, "yI", &path, &name_hash)) return NULL;
     if (!module_count) {
-        interpreter = code_of(NULL, _PyEval_EvalFrameDefault);
-        probe = code_of(NULL, find_chain);
-        evaluator = function_at(_PyEval_EvalFrameDefault);
-        deallocator = function_at(_Py_Dealloc);
+        interpreter = code_holding(_PyEval_EvalFrameDefault);
+        probe = code_holding(find_chain);
+        evaluator = code_of_function(_PyEval_EvalFrameDefault);
+        deallocator = code_of_function(_Py_Dealloc);
     }
     if (module_count == MOST_MODULES) return PyErr_Format(PyExc_OverflowError, "too many modules");
-    modules[module_count] = (ProjectModule){code_of(path, NULL), (uint64_t)name_hash << 32};
+    modules[module_count] = (ProjectModule){code_of_module(path), (uint64_t)name_hash << 32};
     __atomic_add_fetch(&module_count, 1, __ATOMIC_RELEASE);
     Py_RETURN_NONE;
 }

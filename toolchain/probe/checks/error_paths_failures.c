@@ -20,12 +20,14 @@ static int grows(void *block, size_t size) {
 }
 
 static PyMemAllocatorEx beneath[3];
+static volatile int was_asked;
 
 #define PYTHON_ALLOCATOR(prefix, domain)                                                       \
     static void *prefix##_malloc(void *context, size_t size) {                                 \
         return REFUSED(NULL) ? NULL : beneath[domain].malloc(context, size);                   \
     }                                                                                          \
     static void *prefix##_calloc(void *context, size_t count, size_t size) {                   \
+        was_asked = 1;                                                                         \
         return REFUSED(NULL) ? NULL : beneath[domain].calloc(context, count, size);            \
     }                                                                                          \
     static void *prefix##_realloc(void *context, void *block, size_t size) {                   \
@@ -58,7 +60,10 @@ static PyObject *evaluate(PyThreadState *thread, void *frame, int throwing) {
 }
 
 void start_watching(void) {
-    if (!beneath[PYMEM_DOMAIN_RAW].malloc) {
+    /* tracemalloc, when it stops, removes the hooks that came after it. The block is too large for the pool. */
+    was_asked = 0;
+    PyObject_Free(PyObject_Calloc(1, 1024));
+    if (!was_asked) {
         hook_raw();
         hook_memory();
         hook_object();

@@ -14,6 +14,7 @@ import tempfile
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -39,9 +40,12 @@ class _Site(NamedTuple):
 
 
 class Trials:
-    def __init__(self, sites: Sequence[tuple[int, str, Sequence[Candidate]]], tracker: Any) -> None:
+    def __init__(
+        self, sites: Sequence[tuple[int, str, Sequence[Candidate]]], tracker: Any, is_debugged: bool
+    ) -> None:
         self.sites = [_Site(*site) for site in sites]
         self.tracker = tracker
+        self.is_debugged = is_debugged
         self.lanes = 1
         self.items: dict[str, pytest.Item] = {}
         self.running: TrialProcess | None = None
@@ -80,7 +84,9 @@ class Trials:
         native.read_debug_information()
         waiting = deque(sites)
         while waiting:
-            batch = [waiting.popleft() for _ in range(min(len(waiting), _LARGEST_BATCH))]
+            batch = [
+                waiting.popleft() for _ in range(min(len(waiting), 1 if self.is_debugged else _LARGEST_BATCH))
+            ]
             batch = [site for site in batch if self._is_collected(site, waiting)]
             outcomes = self._run(batch, check_leaks=True) if batch else []
             is_complete = not outcomes or outcomes[-1].ending not in {"died", "hung"}
@@ -119,7 +125,7 @@ class Trials:
 
         pid = _in_fork(serve)
         os.close(writing)
-        with _Child(pid, reading) as child:
+        with _Child(pid, reading, self.is_debugged) as child:
             serial = child.hear(_LEAK_CHECK_PATIENCE)
             outcomes = []
             for site in sites:
@@ -144,15 +150,15 @@ class Trials:
 
 
 class _Child:
-    def __init__(self, pid: int, pipe: int) -> None:
-        self.pid, self.pipe = pid, pipe
+    def __init__(self, pid: int, pipe: int, may_pause: bool) -> None:
+        self.pid, self.pipe, self.may_pause = pid, pipe, may_pause
         self.unread = b""
         self.status: int | None = None
 
     def hear(self, seconds: float) -> Any:
         """Its next message; None if it has ended, or says nothing for that long."""
         # Its own children may keep the pipe open.
-        for _ in range(int(seconds * 10) + 1):
+        for _ in count() if self.may_pause else range(int(seconds * 10) + 1):
             while b"\n" not in self.unread and select.select([self.pipe], [], [], 0.1)[0]:
                 if not (more := os.read(self.pipe, 1 << 16)):
                     self._reap(0)
