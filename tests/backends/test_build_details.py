@@ -7,6 +7,7 @@ from toolchain.environment import tree, variables
 from toolchain.environment.backends import backend_settings
 from toolchain.environment.build_progress import describe_progress, describe_work
 from toolchain.environment.build_record import BuildRecord
+from toolchain.environment.stack_switching import file_that_switches_stacks
 from toolchain.environment.system_headers import advice_on_headers
 
 pytestmark = pytest.mark.quick
@@ -81,3 +82,21 @@ def test_a_results_folder_may_hold_sources(tmp_path, marker):
         (tmp_path / name).touch()
     (tmp_path / "src/.sanenv-results").write_text(marker)
     assert list(tree.list_sources(tmp_path)) == ["src/module.c"]
+
+
+@pytest.mark.parametrize(
+    ("architecture", "assembly", "switches"),
+    [
+        ("x86_64", "addq %0, %%rsp", True),
+        ("x86_64", "movq %[top], %%rsp", True),
+        ("x86_64", "addq $128, %%rsp", False),
+        ("x86_64", "movq %%rsp, %0", False),
+        ("x86_64", "add sp,sp,%0", False),
+        ("aarch64", "add sp,sp,%0", True),
+        ("aarch64", "mov sp, %1", True),
+        ("aarch64", "mov %0, sp", False),
+    ],
+)
+def test_code_that_switches_stacks(tmp_path, architecture, assembly, switches):
+    (tmp_path / "switch.h").write_text(f'__asm__ volatile (\n    "{assembly}\\n" : : "r" (distance));')
+    assert file_that_switches_stacks(tmp_path, architecture) == ("switch.h" if switches else "")

@@ -27,6 +27,7 @@ def test_what_was_not_instrumented_is_named(uneven):
         uneven, "speedups.c did not build"
     )
     assert note_with(uneven, "without assertions").endswith(": rotten.c")
+    assert "switch.h" in note_with(uneven, "overflows of local variables")
     assert note_with(uneven, "(light-files)").endswith(": heavy.c")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,11 @@ from toolchain.environment.build_progress import watch_build
 from toolchain.environment.build_record import BuildRecord
 from toolchain.environment.dependencies import read_pyproject
 from toolchain.environment.model import Workspace
+from toolchain.environment.stack_switching import file_that_switches_stacks
 from toolchain.environment.stand_ins import extension_flags
 from toolchain.environment.variables import shell_command
 from toolchain.environment.venv import Venv
+from toolchain.interpreter import host
 from toolchain.interpreter.ccache import ccache_environment, say_statistics
 
 _LEGACY = {"requires": ["setuptools>=40.8.0"], "build-backend": "setuptools.build_meta:__legacy__"}
@@ -33,9 +36,11 @@ def is_package(folder: Path) -> bool:
     return (folder / "setup.py").is_file() or "build-system" in pyproject or "project" in pyproject
 
 
-def build_variables(venv: Venv, work: Path) -> dict[str, str]:
+def _prepare_build(source: Path, venv: Venv, work: Path) -> dict[str, str]:
+    """Gives the build's variables."""
     workspace, record = venv.workspace, BuildRecord(work)
     record.create()
+    write_atomic(record.switches_stacks, file_that_switches_stacks(source, host.architecture()))
     _install_accelerator(venv)
     # Cargo does not know what the stand-ins add.
     flags = fingerprint(extension_flags(workspace.interpreter, workspace.settings.values))
@@ -64,7 +69,7 @@ def _install_accelerator(venv: Venv) -> None:
 def run_scripts(venv: Venv, work: Path, update: Update, *scripts: str) -> None:
     """The project's own shell lines, such as before-build."""
     workspace = venv.workspace
-    env = {**build_variables(venv, work), "UV_NO_CACHE": "1"}
+    env = {**_prepare_build(workspace.copy, venv, work), "UV_NO_CACHE": "1"}
     for script in filter(None, scripts):
         failure = f"the project's script failed: {script}"
         _run_build(
@@ -120,7 +125,7 @@ def build_wheel(
 
     system: dict[str, Any] = {**_LEGACY, **read_pyproject(source).get("build-system", {})}
     backend = system["build-backend"]
-    env = build_variables(venv, work)
+    env = _prepare_build(source, venv, work)
 
     def run_hook(
         cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
@@ -131,6 +136,12 @@ def build_wheel(
     hooks = BuildBackendHookCaller(
         str(source), backend, system.get("backend-path"), run_hook, str(venv.python)
     )
+
+    def call(hook: str, *arguments: object) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the back end's advice to packagers is not about this run
+            return getattr(hooks, hook)(*arguments)
+
     settings = backend_settings(backend, config, work)
     kind = "editable" if editable else "wheel"
     try:
@@ -145,13 +156,13 @@ def build_wheel(
             update("build requirements", None)
             venv.install(system["requires"], "the build requirements", pins=pins)
             if _may_ask_for_more(backend, source, venv):
-                more = getattr(hooks, f"get_requires_for_build_{kind}")(settings)
+                more = call(f"get_requires_for_build_{kind}", settings)
                 venv.install(more, "the build requirements", pins=pins)
             write_atomic(ready, wanted)
         update("compile", None)
         remove_tree(work / "wheel")
         (work / "wheel").mkdir()
-        name: str = getattr(hooks, f"build_{kind}")(str(work / "wheel"), settings)
+        name: str = call(f"build_{kind}", str(work / "wheel"), settings)
     except (BackendUnavailable, HookMissing) as error:
         raise SetupError(
             f"the build back end {backend} is missing, or cannot build a {kind}",

@@ -58,6 +58,10 @@ def build_notes(workspace: Workspace, built: Built) -> Iterator[str]:
     for lack, text in _LACKS.items():
         if names := [source_of(event) for event in compiled if lack in event.detail.split()]:
             yield f"{text}: {_some(names)}"
+    for record in records:
+        if any("stack" in event.detail.split() for event in record.latest("compiled", "reused")):
+            cause = record.switches_stacks.read_text(errors="replace") or "an earlier version"
+            yield f"not checked: overflows of local variables, as {cause} switches stacks"
     if values.light_files and not any("light" in event.detail.split() for event in compiled):
         yield f"light-files matches no file that was compiled: {' '.join(values.light_files)}"
     if values.fill_locals and not can_fill_locals(workspace.interpreter):

@@ -33,6 +33,7 @@ class BuildRecord:
     def __init__(self, work: Path) -> None:
         self.folder = work / "record"
         self.journal = self.folder / "journal"
+        self.switches_stacks = self.folder / "switches-stacks"  # names the source file that does, if any
 
     def create(self) -> None:
         for name in ("objects", "linked"):

@@ -19,6 +19,10 @@ _ANNOUNCE = Path(__file__).with_name("announce.c")
 _SCRIPTS = Path(__file__).with_name("shell")
 # gcc merges these with a following cast, which UBSan then misses. Code that needs them as constants goes without.
 _UNMERGED_ROUNDING = [f"-fno-builtin-{name}" for name in ("ceil", "ceilf", "floor", "floorf")]
+_NO_STACK_CHECKS = {
+    "gcc": ["--param=asan-stack=0"],
+    "clang": ["-mllvm", "-asan-stack=0", "-Qunused-arguments"],
+}
 
 
 def can_fill_locals(interpreter: Interpreter) -> bool:
@@ -40,12 +44,19 @@ def extension_flags(interpreter: Interpreter, settings: SettingsFile) -> dict[st
         "assertions": ["-UNDEBUG"] if settings.assertions else [],
         "fill_locals": ["-ftrivial-auto-var-init=pattern"] if fills else [],
         "rounding": _UNMERGED_ROUNDING if family == "gcc" and "undefined" in sanitizers else [],
+        # Cython's long functions take half the time to compile, and gain little from optimisation.
+        "cython_flags": ["-Og"] if family == "gcc" and _optimisation(cflags) == ["-O1"] else [],
+        "no_stack_checks": _NO_STACK_CHECKS[family] if interpreter.recipe.runtime == "address" else [],
         "light_files": settings.light_files,
         "light_flags": ["-fno-sanitize=undefined,float-cast-overflow", "-g1", "-Og"],
         "runtimes": ["-Wl,--push-state,--no-as-needed", *runtimes, "-Wl,--pop-state"]
         if family == "gcc"
         else [],
     }
+
+
+def _optimisation(cflags: Sequence[str]) -> list[str]:
+    return [flag for flag in cflags if flag.startswith("-O")]
 
 
 def _sanitizing_flags(interpreter: Interpreter, settings: SettingsFile) -> tuple[list[str], list[str]]:

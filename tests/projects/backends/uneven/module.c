@@ -1,5 +1,7 @@
 #include <Python.h>
 
+#include "switch.h"
+
 int in_archive(void), in_object(void), in_own_library(void), rotten(void), heavy(int index, int added);
 
 static PyObject *positive(PyObject *module, PyObject *number) {
@@ -11,6 +13,7 @@ static PyObject *length(PyObject *module, PyObject *list) { return PyLong_FromSs
 
 static PyObject *unset(PyObject *module, PyObject *unused) {
     char local[4];
+    MOVE_STACK(0L);
     return PyBytes_FromStringAndSize(local, sizeof local);
 }
 
