@@ -144,9 +144,7 @@ def test_a_deallocator_that_two_constructors_trip_is_one_finding():
 
 def test_an_exception_that_escapes_from_one_line_is_one_finding():
     sites = [[own("grow", 2), own(name, 5)] for name in "ab"]
-    (finding,) = judged(
-        *(trial(site, report("abrt", *site), call="operator new") for site in sites)
-    ).findings
+    (finding,) = judged(*(trial(site, report("abrt", *site), call="operator new") for site in sites)).findings
     assert finding.kind == "uncaught-exception"
     assert (
         judged(trial(sites[1], report("abrt", *sites[1]), call="operator new")).findings[0].id

@@ -44,6 +44,12 @@ def test_children_that_blind_themselves_are_checked_all_the_same(planted):
             code = "import os; print(os.environ['ASAN_OPTIONS'])"
             said = subprocess.check_output([sys.executable, "-c", code], env={{"ASAN_OPTIONS": "atexit=0"}})
             assert said == b"atexit=0\\n"
+        def test_no_privileges():
+            child("import os, planted; os.getuid() or (os.chroot('/usr'), os.setuid(65534)); planted.lose_cycle()")
+        def test_purged_modules():
+            child("import planted, sys; planted.recurse; planted.pass_null_to_memcpy(); sys.modules.clear()")
+        def test_loaded_by_ctypes():
+            child(f"import ctypes; ctypes.CDLL({{planted._c.__file__!r}}); ctypes.CDLL(None)._exit(0)")
         def test_no_check(): child("import ctypes, planted; ctypes.CDLL(None)['__lsan_disable']()")
         """)
     assert run.tests_by_function() == {
@@ -127,6 +133,9 @@ UNITTEST = """
         def test_b_skips(self): self.skipTest("why")
         def test_c_fails(self):
             with self.subTest(): self.fail()
+    class Custom(unittest.TestCase):
+        def run(self, result): result.startTest(self)
+        def test_it(self): pass
     class Dying(unittest.TestCase):
         def test_a_aborts(self): os.abort()
         def test_b_never_runs(self): pass
@@ -140,7 +149,12 @@ UNITTEST = """
 @pytest.mark.parametrize(
     ("names", "status", "counts", "tests"),
     [
-        (["Case", "Skipped"], 1, {"passed": 1, "skipped": 2, "failed": 1}, ["test_unit.Case.test_a_leaks"]),
+        (
+            ["Case", "Custom", "Skipped"],
+            1,
+            {"passed": 2, "skipped": 2, "failed": 1},
+            ["test_unit.Case.test_a_leaks"],
+        ),
         (["Dying"], 1, {"crashed": 1, "not_run": 1}, ["test_unit.Dying.test_a_aborts"]),
         (["Case.test_b_skips", "Skipped"], 3, {"skipped": 2}, []),
     ],

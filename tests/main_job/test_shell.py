@@ -62,9 +62,9 @@ def test_a_forked_child_may_end_as_it_likes(planted):
 
 def test_pytest_without_the_plugin_does_not_pass(planted):
     planted.write("tests/test_case.py", LEAKS)
+    done = in_shell(planted, f"{PYTEST} -p no:sanenv")
+    assert (done.returncode, "remove `-p no:sanenv`" in done.stderr) == (3, True), done
     done = in_shell(planted, f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {PYTEST}")
-    assert (done.returncode, "add `-p sanenv`" in done.stderr) == (3, True), done
-    done = in_shell(planted, f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {PYTEST} -p sanenv")
     assert (done.returncode, "leak in lose_buffer" in done.stdout) == (1, True), done
 
 

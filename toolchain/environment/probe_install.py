@@ -12,9 +12,9 @@ from toolchain.base.home import lock_path, store_root
 from toolchain.base.locks import exclusive
 from toolchain.environment.model import Built, Workspace
 from toolchain.interpreter.model import Interpreter
+from toolchain.probe.protocol import PLUGIN
 
 PACKAGE = "_sanenv_probe"
-PLUGIN = "sanenv"
 _SOURCES = Path(__file__).resolve().parent.parent / "probe"
 
 

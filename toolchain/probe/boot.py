@@ -31,6 +31,7 @@ def start() -> None:
 
         if process.join(folder, config, restart.foreign_options(config), restarted):
             _native.after_import("unittest", _track_unittest)
+            _native.after_import("_pytest.config", process.insist_on_plugin)
 
 
 def _read(path: str) -> "dict[str, Any]":

@@ -8,7 +8,19 @@ import sys
 from sys import _getframe
 
 from . import _native, ancestry, checks, journal
-from .protocol import BOARD, JOURNAL, Config, Leaving, ModuleLoaded, ProbeFailed, ProjectLoaded, Started
+from .protocol import (
+    BOARD,
+    JOURNAL,
+    PLUGIN,
+    Config,
+    GaveUp,
+    Leaving,
+    ModuleLoaded,
+    ProbeFailed,
+    ProjectLoaded,
+    RunnerStarted,
+    Started,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -171,15 +183,33 @@ def finish() -> None:
 def _at_exit() -> None:
     finish()
     _conclude()
-    if not (config.supervised or follows_tests) and _ran_pytest_without_plugin():
+    if not (follows_tests or is_runner) and _ran_pytest_without_plugin():
+        journal.write(RunnerStarted())
+        journal.write(GaveUp())
         sys.stdout.flush()
-        os.write(2, b"sanenv: pytest ran without sanenv's plugin, so nothing judged it; add `-p sanenv`\n")
-        exit_unchecked(_COULD_NOT_CHECK)
+        os.write(
+            2, b"sanenv: pytest ran without sanenv's plugin, so no test was seen; remove `-p no:sanenv`\n"
+        )
+        if not config.supervised:
+            exit_unchecked(_COULD_NOT_CHECK)
 
 
 def _conclude() -> None:
     for action in at_end:
         action()
+
+
+def insist_on_plugin(pytest_config: "Any") -> None:
+    """Also where pytest is told to load no plugin by itself."""
+    manager = pytest_config.PytestPluginManager
+    consider_env = manager.consider_env
+
+    def consider_env_and_plugin(self: "Any") -> None:
+        consider_env(self)
+        if not (follows_tests or is_runner):
+            self.import_plugin(PLUGIN, consider_entry_points=True)
+
+    manager.consider_env = consider_env_and_plugin
 
 
 def _ran_pytest_without_plugin() -> bool:

@@ -16,6 +16,7 @@ else:
 
 
 FOLDER_VARIABLE = "SANENV_SESSION"
+PLUGIN = "sanenv"  # its name in pytest
 JOURNAL = "journal.jsonl"
 CONFIG = ".sanenv-config"
 ORDERS = ".sanenv-orders"

@@ -41,12 +41,9 @@ class _Tracking:
         names = [test.id() for test in _tests_in(suite) if not _is_placeholder(test)]
         journal.write(Selected(tests=tuple(names), total=len(names), narrowed=True))
         result = run(runner, suite)
-        if not result.shouldStop:  # setUpClass or setUpModule kept these from starting
-            broken = tuple(f"{holder.id().rpartition('(')[2][:-1]}." for holder, _ in result.errors)
-            for name in set(names) - self.ended:
-                journal.write(
-                    TestEnded(test=name, outcome="failed" if name.startswith(broken) else "skipped")
-                )
+        for name in set(names) - self.ended if not result.shouldStop else ():
+            outcome = _outcome_in(result, name)
+            journal.write(TestEnded(test=name, outcome=outcome, ran=outcome == "passed"))
         return result
 
     def run_test(self, run: "Any", test: "Any", result: "Any") -> "Any":
@@ -70,6 +67,16 @@ class _Tracking:
                 TestEnded(test=test.id(), outcome=outcome, ran=True, seconds=seconds, failure=failure)
             )
         return result
+
+
+def _outcome_in(result: "Any", name: str) -> str:
+    """Of a test that has a `run` of its own, or that setUpClass or setUpModule kept from starting."""
+    for outcome, entries in (("failed", (*result.errors, *result.failures)), ("skipped", result.skipped)):
+        for entry, _ in entries:
+            owner = entry.id().rpartition("(")[2].rstrip(")")  # as in "setUpClass (module.Class)"
+            if f"{name}.".startswith(f"{owner}."):
+                return outcome
+    return "passed" if result.testsRun else "skipped"
 
 
 def _tests_in(suite: "Any") -> "Iterator[Any]":

@@ -9,7 +9,6 @@ from typing import IO
 import msgspec
 
 from toolchain.base.console import say
-from toolchain.environment.probe_install import PLUGIN
 from toolchain.probe.protocol import Orders
 from toolchain.record import progress
 from toolchain.record.model import Record
@@ -30,10 +29,8 @@ class Suite(msgspec.Struct, frozen=True, kw_only=True):
 def pytest_command(folder: RunFolder, suite: Suite) -> tuple[list[str], dict[str, str], Path]:
     """The words, the variables and the working folder."""
     environment, env = folder.environment, script_runner.user_variables(folder)
-    is_left_out = env.get("PYTEST_DISABLE_PLUGIN_AUTOLOAD") or "--disable-plugin-autoload" in suite.arguments
-    words = [os.fspath(environment.python), "-m", "pytest", *(["-p", PLUGIN] if is_left_out else [])]
     cwd = environment.workspace.project_copy if environment.built.in_place else environment.settings.project
-    return [*words, *suite.arguments], env, cwd
+    return [os.fspath(environment.python), "-m", "pytest", *suite.arguments], env, cwd
 
 
 def launch_once(folder: RunFolder, suite: Suite, orders: Orders, output: IO[bytes] | None = None) -> int:
