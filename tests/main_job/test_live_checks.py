@@ -45,11 +45,15 @@ def test_children_that_blind_themselves_are_checked_all_the_same(planted):
             said = subprocess.check_output([sys.executable, "-c", code], env={{"ASAN_OPTIONS": "atexit=0"}})
             assert said == b"atexit=0\\n"
         def test_no_privileges():
-            child("import os, planted; os.getuid() or (os.chroot('/usr'), os.setuid(65534)); planted.lose_cycle()")
+            child("import os, planted; os.getuid() or os.setuid(65534); planted.lose_cycle()")
         def test_purged_modules():
-            child("import planted, sys; planted.recurse; planted.pass_null_to_memcpy(); sys.modules.clear()")
+            child("import planted, sys; planted.keep_reference({{1}}); sys.modules.clear(); sys.setrecursionlimit(5)")
         def test_loaded_by_ctypes():
             child(f"import ctypes; ctypes.CDLL({{planted._c.__file__!r}}); ctypes.CDLL(None)._exit(0)")
+        @pytest.mark.parametrize("limit", ["RLIMIT_AS, (1 << 30, 1 << 30)", "RLIMIT_NOFILE, (3, 3)"])
+        def test_limited_for_good(limit):
+            code = f"import planted; from resource import *; setrlimit({{limit}})"
+            subprocess.run([sys.executable, "-c", code], check=True)
         def test_no_check(): child("import ctypes, planted; ctypes.CDLL(None)['__lsan_disable']()")
         """)
     assert run.tests_by_function() == {
@@ -59,10 +63,19 @@ def test_children_that_blind_themselves_are_checked_all_the_same(planted):
         "add_past_int_max": {"test_closed_descriptors"},
         "lose_text": {"test_tracemalloc"},
         "lose_buffer": {"test_shallow_stacks"},
+        "lose_cycle": {"test_no_privileges"},
+        "set": {"test_purged_modules"},
     }, run
-    assert (run.problems, run.counts) == ([], {"passed": 11})
+    assert (run.problems, run.counts) == ([], {"passed": 16})
     assert [one["function"] for one in run.json["suppressed"]] == ["lose_chain"]
-    assert "ignored poison_heap=0" in run.notes and "leaks in a child process" in run.notes
+    said = (
+        "ignored poison_heap=0",
+        "lost on purpose",
+        "no descriptor",
+        "no address space",
+        "1 child processes",
+    )
+    assert [words for words in said if words not in run.notes] == []
 
 
 def test_correct_but_awkward_tests_raise_no_alarm(planted):

@@ -5,7 +5,7 @@ import _imp
 import atexit
 import os
 import sys
-from sys import _getframe
+from sys import _getframe, getrecursionlimit, setrecursionlimit
 
 from . import _native, ancestry, checks, journal
 from .protocol import (
@@ -171,6 +171,7 @@ def finish() -> None:
     if _finished_serial == _native.identity()[1]:
         return
     _finished_serial = _native.identity()[1]
+    setrecursionlimit(max(getrecursionlimit(), 1000))
     _native.forget_stacks()  # daemon threads are about to lose their frames
     try:
         note_modules()

@@ -47,6 +47,7 @@ static void lower(int resource, struct rlimit limit) { syscall(SYS_prlimit64, 0,
 void lift_limits(void) {
     lift(RLIMIT_NOFILE);
     lift(RLIMIT_FSIZE);
+    lift(RLIMIT_AS);
 }
 
 static int open_file(File *file, int create) {
@@ -110,6 +111,19 @@ static PyObject *hold_files(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+/* What a test has taken from this process for good, without which LSan would end it; or "". */
+static PyObject *lacking(PyObject *self, PyObject *unused) {
+    enum { DESCRIPTORS = 6, ROOM = 1 << 28 };
+    lift_limits();
+    void *room = map_memory(ROOM);
+    if (room) syscall(SYS_munmap, room, (size_t)ROOM);
+    int fds[DESCRIPTORS], opened = 0;
+    while (opened < DESCRIPTORS && (fds[opened] = syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY)) >= 0) opened++;
+    const char *missing = opened == DESCRIPTORS ? "" : errno == EMFILE ? "no descriptor was left" : "/proc was out of reach";
+    while (opened) syscall(SYS_close, fds[--opened]);
+    return PyUnicode_FromString(room ? missing : "no address space was left");
+}
+
 static PyObject *write_journal(PyObject *self, PyObject *line) {
     int fd = open_file(&journal_file, 0);
     if (fd < 0 || !write_all(fd, PyBytes_AS_STRING(line), PyBytes_GET_SIZE(line))) count_on_board(&board->lost_events);
@@ -154,6 +168,6 @@ static PyMethodDef methods[] = {
     {"hold_files", hold_files, METH_NOARGS, NULL}, {"write_journal", write_journal, METH_O, NULL},
     {"append_log", append_log, METH_O, NULL},      {"read_log", read_log, METH_O, NULL},
     {"cut_log", cut_log, METH_O, NULL},            {"real_path", real_path, METH_O, NULL},
-    {0},
+    {"lacking", lacking, METH_NOARGS, NULL},       {0},
 };
 EXPORT_METHODS(methods)
