@@ -15,11 +15,8 @@ FINE = "import planted\ndef test_fine(): planted.fine(1)\n"
 
 
 def need_recipe(recipe):
-    if recipe in {"asan-clang", "tsan"}:
+    if recipe == "asan-clang" or recipe.startswith("tsan"):
         need_clang()
-        need("clang-19")
-    elif recipe != "asan" and recipe != "preload":
-        need("gcc-12")
 
 
 class Outcome:

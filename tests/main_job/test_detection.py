@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 from projects_support import need_recipe
 
-RECIPES = ["asan", "asan-clang", "asan-3.11"]
+RECIPES = ["asan", "asan-clang", "asan-3.14"]
 EXPECTED = {
     "lose_chain": {"test_lose_before_any_crash"},
     "overflow": {"test_overflow", "test_overflow_in_thread"},

@@ -13,7 +13,7 @@ from toolchain.recipe.settings import load_settings
 OVER_READ = "import planted; planted.read_past_pymem()"
 
 
-@pytest.mark.parametrize("recipe", ["asan", "asan-clang", "asan-3.11", "tsan"])
+@pytest.mark.parametrize("recipe", ["asan", "asan-clang", "asan-3.14", "tsan-3.14"])
 def test_the_probe_compiles_without_a_warning(recipe, tmp_path):
     need_recipe(recipe)
     settings = load_settings(tmp_path, {"recipe": recipe})

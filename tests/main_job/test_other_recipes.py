@@ -16,16 +16,16 @@ def counting(function):
 
 
 def test_tsan_reports_both_sides_of_a_race(planted):
-    need_recipe("tsan")
-    run = planted.test_code(counting("count_unlocked"), "--recipe", "tsan", "--threads", 4)
+    need_recipe("tsan-3.14")
+    run = planted.test_code(counting("count_unlocked"), "--recipe", "tsan-3.14", "--threads", 4)
     assert (run.status, run.tests_by_function()) == (1, {"count_unlocked": {"test_counts"}}), run
     sides = [stack for stack in run.findings[0]["stacks"] if stack["role"].endswith("access")]
     assert [stack["frames"][0]["function"] for stack in sides] == ["count_unlocked"] * 2
 
 
 def test_tsan_is_quiet_on_the_locked_twin(planted):
-    need_recipe("tsan")
-    run = planted.test_code(counting("fine_count_locked"), "--recipe", "tsan", "--threads", 4)
+    need_recipe("tsan-3.14")
+    run = planted.test_code(counting("fine_count_locked"), "--recipe", "tsan-3.14", "--threads", 4)
     assert (run.status, run.counts) == (0, {"passed": 1}), run
 
 

@@ -147,7 +147,7 @@ def _with_python(report: Report, note: Note) -> Report:
         replace(
             stack,
             frames=(
-                *_without_probe(stack.frames, note),
+                *_without_probe(stack.frames, not index and note.event in _OWN_REPORTS),
                 *python_frames(known.get(stack.role, ()) if index else note.python),
             ),
         )
@@ -161,9 +161,9 @@ def _with_python(report: Report, note: Note) -> Report:
     return replace(report, stacks=tuple(stacks))
 
 
-def _without_probe(frames: tuple[Frame, ...], note: Note) -> list[Frame]:
+def _without_probe(frames: tuple[Frame, ...], is_own_report: bool) -> list[Frame]:
     ours = [index for index, frame in enumerate(frames) if "/_sanenv_probe/" in (frame.raw_module or "")]
-    start = ours[0] + 1 if ours and note.event in _OWN_REPORTS else 0
+    start = ours[0] + 1 if ours and is_own_report else 0
     return [frame for index, frame in enumerate(frames) if index >= start and index not in ours]
 
 
