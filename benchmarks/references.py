@@ -1,0 +1,58 @@
+"""What --references costs on released packages. Prints the rows of the table in docs/references.md.
+
+python benchmarks/references.py WORK_FOLDER [RELEASE...]
+
+It fails if a run takes over three times a plain one. A release is anything that `sanenv test` takes. The two runs need
+builds of their own, which are made first, so that no time here includes one.
+"""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from error_paths import Run, run
+
+RELEASES = ("ujson==6.1.0", "simplejson==4.3.0", "msgpack==1.2.4")
+MOST_TIMES_PLAIN = 3
+
+
+def warm_run(release: str, out: Path, *flags: str) -> Run:
+    run(release, out, *flags, "--", "--collect-only")
+    return run(release, out, *flags)
+
+
+def measure(release: str, work: Path) -> bool:
+    folder = work / re.sub(r"\W+", "-", Path(release).name)
+    folder.mkdir(parents=True, exist_ok=True)
+    plain = warm_run(release, folder / "plain")
+    audited = warm_run(release, folder / "references", "--references")
+    if not any("references" in one.get("checks", ()) for one in audited.result.get("runs", ())):
+        print(f"| {release} | no audit: see {folder} |", flush=True)
+        return False
+    cells = [
+        Path(release).name.replace("==", " "),
+        str(audited.result["tests"]["passed"]),
+        f"{plain.cpu:.1f}, {audited.cpu:.1f}",
+        f"{audited.cpu / plain.cpu:.2f}",
+        f"{audited.wall / plain.wall:.2f}",
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return audited.wall <= MOST_TIMES_PLAIN * plain.wall
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("work", type=Path)
+    parser.add_argument("releases", nargs="*", default=RELEASES)
+    options = parser.parse_args()
+    print("| Package | Tests | CPU seconds, plain and with the flag | Ratio of CPU | Ratio of wall time |")
+    print("|---|--:|--:|--:|--:|")
+    met = [measure(release, options.work.resolve()) for release in options.releases]
+    return not all(met)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
