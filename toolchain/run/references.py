@@ -58,7 +58,9 @@ def run_audit(folder: RunFolder, suite: Suite, name: str, trials: Trials, **more
     wanted = {check: folder.checks[check] for check in ("liveness", "bad_alloc", "api_rules")}
     wanted[name] = {"own_modules": folder.environment.built.modules}
     own = RunFolder(folder.path / PASSES / name, folder.environment, profile, folder.request, checks=wanted)
-    skipped = tuple(progress.fatal_collectors(folder.so_far()))
+    plain = folder.so_far()
+    skipped = tuple(progress.fatal_collectors(plain))
+    more["seconds"] = {test: ending.seconds for test, ending in progress.endings(plain).items()}
     for _ in range(_MOST_STARTS):
         if not trials:
             return

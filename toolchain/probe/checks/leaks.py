@@ -8,12 +8,9 @@ from ..protocol import Encoded, LeakGroup, Note, Proof
 from . import Check
 
 _CANARY = b"plant_canaries", b"/_sanenv_probe/"
-_EXCUSES = {-1: "owned", -2: "handle"}
+_EXCUSES = ("", "owned", "handle", "immortal", "former-root")
 _HAS_TRAVERSE = 1 << 14  # Py_TPFLAGS_HAVE_GC
 _HOLD_NOTHING = (int, bool, float, complex, str, bytes, bytearray, range, type((lambda: None).__code__))
-
-_Block = tuple[int, int, int, int, bool, str, int, str]
-"""Address, size, header size, LSan's record, is direct, type, is immortal, and a base without tp_traverse."""
 
 
 class Leaks(Check):
@@ -41,7 +38,7 @@ def check_now() -> str:
             _native.cut_log(start)
             _native.append_log(report)
         if found and report:
-            journal.note(Note(event="leaks", groups=_grouped(_listed_blocks(report))))
+            journal.note(Note(event="leaks", groups=_grouped(report)))
     finally:
         _native.end_leak_check()
     return "" if saw_canary else "LeakSanitizer did not report a block that was lost on purpose"
@@ -77,19 +74,6 @@ def _without_canaries(report: bytes) -> tuple[bytes, bool]:
     return report, False
 
 
-def _listed_blocks(report: bytes) -> list[tuple[int, int, int, bool]]:
-    """Address, size, the number of its record, and whether LSan calls it direct."""
-    blocks = []
-    record, direct = -1, False
-    for line in report.splitlines():
-        if line.startswith((b"Direct leak of", b"Indirect leak of")):
-            record, direct = record + 1, line.startswith(b"D")
-        elif line.startswith(b"0x") and line.endswith(b" bytes)"):
-            address, size, _ = line.split()
-            blocks.append((int(address, 16), int(size[1:]), record, direct))
-    return blocks
-
-
 def _type_ids(base: type) -> set[int]:
     """Ids, because holding a leaked type would make it look alive."""
     ids: set[int] = set()
@@ -102,9 +86,7 @@ def _type_ids(base: type) -> set[int]:
     return ids
 
 
-def _type_name(kind: type | None) -> str:
-    if kind is None:
-        return ""
+def _type_name(kind: type) -> str:
     module = getattr(kind, "__module__", "")
     name: str = type.__dict__["__qualname__"].__get__(kind)
     # Always a new string, for the same reason.
@@ -113,83 +95,38 @@ def _type_name(kind: type | None) -> str:
     )
 
 
-def _untraversed(kind: type | None) -> str:
+def _untraversed(kind: type) -> str:
     """The name of the extension type, among this one and its bases, whose fields the collector cannot see."""
-    for base in kind.__mro__ if kind else ():
+    for base in kind.__mro__:
         if not base.__flags__ & _HAS_TRAVERSE and base not in _HOLD_NOTHING:
             return _type_name(base) if base.__basicsize__ > object.__basicsize__ else ""
     return ""
 
 
-def _roots(blocks: list[_Block], order: list[int]) -> list[int]:
-    """For each block, the one that it hangs from. A cycle hangs from its member that comes first in `order`."""
-    found = _native.roots_of_blocks([blocks[index] for index in order], get_objects(), list(_type_ids(int)))
-    roots = {index: order[root] if root >= 0 else root for index, root in zip(order, found, strict=True)}
-    return [roots[index] for index in range(len(blocks))]
-
-
-def _untraversed_cycles(blocks: list[_Block]) -> dict[int, int]:
-    """For each block that only a cycle through a type without tp_traverse keeps, the object of that type."""
-    suspects = {index for index, block in enumerate(blocks) if block[7] and not block[4]}
-    if not suspects:
-        return {}
-    order = sorted(range(len(blocks)), key=lambda index: (not blocks[index][4], index not in suspects))
-    roots = _roots(blocks, order)
-    objects: dict[int, list[tuple[int, int]]] = {}
-    for (address, size, header, _, _, kind, _, _), root in zip(blocks, roots, strict=True):
-        if kind and root in suspects:
-            objects.setdefault(root, []).append((address + header, size - header))
-    closed = {
-        root for root in objects if _native.is_held_only_by(blocks[root][0] + blocks[root][2], objects[root])
-    }
-    return {index: root for index, root in enumerate(roots) if root in closed}
-
-
-def _grouped(listed: list[tuple[int, int, int, bool]]) -> tuple[LeakGroup, ...]:
-    types = _type_ids(object)
-    blocks: list[_Block] = []
-    for address, size, record, direct in listed:
-        found, header, immortal = _native.type_of_block(address, size, types)
-        blocks.append(
-            (address, size, header, record, direct, _type_name(found), immortal, _untraversed(found))
-        )
-    # The order decides which member stands for a cycle, and so must not depend on addresses.
-    blocks.sort(
-        key=lambda block: (not block[4], not block[5], block[5] in {"dict", "cell", "tuple"}, block[5])
-    )
-    cycles = _untraversed_cycles(blocks)
-    totals: dict[tuple[int, str, str, str, bool, int, bool, int], list[int]] = {}
-
-    def total_of(root: int, excuse: str, untraversed: str) -> list[int]:
-        address, _, _, record, _, kind, immortal, _ = blocks[root]
-        excuse = excuse or ("immortal" if immortal else "")
-        return totals.setdefault(
-            (record, kind, excuse, untraversed, *_native.origin_of_block(address)), [0, 0, 0, 0]
-        )
-
-    for index, usual_root in enumerate(_roots(blocks, list(range(len(blocks))))):
-        root = cycles.get(index, usual_root)
-        untraversed = blocks[root][7] if index in cycles else ""
-        if index == usual_root != root:
-            total_of(index, "former-root", untraversed)  # an empty group, for the id that it would give
-        held = root >= 0 and root != index
-        total = total_of(root if held else index, _EXCUSES.get(root, ""), untraversed)
-        total[held] += 1
-        total[2 + held] += blocks[index][1]
+def _grouped(report: bytes) -> tuple[LeakGroup, ...]:
+    types = _native.list_lost_blocks(report, sorted(_type_ids(object)))
+    names = {index: _type_name(kind) for index, kind in types.items()}
+    bases = {index: _untraversed(kind) for index, kind in types.items()}
+    del types
+    # A cycle is known by its member whose type comes first.
+    ranked = sorted(set(names.values()), key=lambda name: (name in {"dict", "cell", "tuple"}, name))
+    ranks = [(index, ranked.index(name), bool(bases[index])) for index, name in names.items()]
     return tuple(
         LeakGroup(
             record=record,
-            type=kind,
-            excuse=excuse,
-            untraversed=untraversed,
-            inherited=not own,
+            type=names.get(kind, ""),
+            untraversed=bases.get(untraversed, ""),
+            excuse=_EXCUSES[excuse],
+            inherited=bool(inherited),
             context=context,
-            importing=importing,
+            importing=bool(importing),
             python=Encoded(_native.stack_json(stack)),
             roots=sums[0],
             held=sums[1],
-            bytes=sums[2] + sums[3],
+            bytes=sums[2],
             held_bytes=sums[3],
         )
-        for (record, kind, excuse, untraversed, own, context, importing, stack), sums in totals.items()
+        for record, kind, untraversed, excuse, inherited, context, importing, stack, *sums in (
+            _native.group_lost_blocks(ranks, get_objects(), list(_type_ids(int)))
+        )
     )

@@ -16,6 +16,7 @@ from .references_events import DEEDS, FAULTS, Audited, Breach, Miscount, NativeS
 from .references_names import all_types, object_name, type_name
 from .references_native import native
 
+STUCK = "stuck"  # the outcome of a trial that had to be cut short
 _WATCHED_AT_ONCE = 256
 _MOST_WATCHED = 4 * _WATCHED_AT_ONCE
 _MOST_NAMED = 20  # of the objects whose drift is not the project's
@@ -50,16 +51,18 @@ class Audit:
         self._census(pointers=False)
         outcomes = self._first_round(trials)
         self._census(loose=True)
-        repeated, movers = self._second_round(list(outcomes))
+        repeated, movers = self._second_round([trial for trial in outcomes if outcomes[trial] != STUCK])
         balances = self._census()
         drifts = {one.key: one.drift for one in balances if one.drift}
-        leftovers = self._third_round(list(outcomes), drifts, movers)
+        leftovers = self._third_round(
+            [trial for trial in repeated if repeated[trial] != STUCK], drifts, movers
+        )
         if drifts or leftovers:
             self._census(loose=not leftovers.keys() <= drifts.keys())
         self._report_drifts(drifts, leftovers)
         self._report_leaks({key: found for key, found in leftovers.items() if key not in drifts})
         self._report_deficits()
-        alike = {trial.test: outcome for trial, outcome in outcomes.items() if repeated[trial] == outcome}
+        alike = {trial.test: outcome for trial, outcome in outcomes.items() if repeated.get(trial) == outcome}
         elsewhere = tuple(trial.test for trial in trials if trial not in outcomes)
         journal.write(Audited(outcomes=alike, elsewhere=elsewhere, untraced=self.untraced))
 

@@ -104,9 +104,10 @@ PyObject *object_in_block(const void *block) {
     return NULL;
 }
 
-static int count_reference(PyObject *object, void *unused) {
+/* An immortal holder may be one that CPython built into its binary, whose references are not counted. */
+static int count_reference(PyObject *object, void *holder) {
     Listed *target = object ? enlist(object, 0) : NULL;
-    if (target) target->visible++;
+    if (target) target->visible += ((Listed *)holder)->is_mortal;
     return 0;
 }
 
@@ -193,8 +194,8 @@ static PyObject *take_census(PyObject *self, PyObject *args) {
     for (size_t i = 0; i < listed_count; i++) {
         PyObject *object = listed[i].object;
         listed[i].is_container = !listed[i].is_loose && is_container(object);
-        if (listed[i].is_container) Py_TYPE(object)->tp_traverse(object, count_reference, NULL);
-        else if (!listed[i].is_loose && PyCode_Check(object)) count_reference(((PyCodeObject *)object)->co_consts, NULL);
+        if (listed[i].is_container) Py_TYPE(object)->tp_traverse(object, count_reference, &listed[i]);
+        else if (!listed[i].is_loose && PyCode_Check(object)) count_reference(((PyCodeObject *)object)->co_consts, &listed[i]);
     }
     if (with_loose) each_live_block(enlist_if_object, NULL);
     erase_finished_frames(NULL, 0);

@@ -4,28 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from gc import get_referents
+from signal import ITIMER_REAL, SIGALRM, setitimer, signal
 from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
 
 from . import error_paths_native, error_paths_stand_ins
-from .references_audit import Audit, Trial
+from .references_audit import STUCK, Audit, Trial
 from .references_native import native
+
+_LEAST_SECONDS, _SLOWDOWN = 5, 30
 
 
 class Auditing:
     def __init__(
         self,
         trials: list[tuple[str, int]],
+        seconds: dict[str, float],
         exceptions: bool,
         lost: dict[str, tuple[str, ...]] | None = None,
     ) -> None:
         self.trials = trials
+        self.seconds = seconds  # that each test took in the plain pass
         self.lost = lost or {}  # the types of leaked objects, by the test or fixture that made them
         self.audit = Audit(self.run, exceptions)
         self.items: dict[str, pytest.Item] = {}
         self.outcome = ""
+        self.is_stuck = False
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Iterator[None]:
@@ -62,8 +68,19 @@ class Auditing:
             item.parent if following.test == trial.test else self.items[following.test]
         )
         self.outcome = "failed"
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=after)
-        return self.outcome
+        self.is_stuck = False
+        signal(SIGALRM, self._give_up)
+        setitimer(ITIMER_REAL, _LEAST_SECONDS + _SLOWDOWN * self.seconds[trial.test])
+        try:
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=after)
+        finally:
+            setitimer(ITIMER_REAL, 0)
+        return STUCK if self.is_stuck else self.outcome
+
+    def _give_up(self, *_: object) -> None:
+        """A test may wait for good when it runs again, or when a call fails in it."""
+        self.is_stuck = True
+        pytest.fail("it took far longer than in the plain pass")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:

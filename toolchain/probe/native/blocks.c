@@ -87,13 +87,6 @@ void each_live_block(void (*visit)(uintptr_t, size_t, const Block *, void *), vo
         if (leaves[index]) visit_leaf(index, visit, argument);
 }
 
-/* (allocated in this process and not before a fork, context, during an import, Python stack) */
-static PyObject *origin_of_block(PyObject *self, PyObject *address) {
-    Block *found = block_at(PyLong_AsSize_t(address), 0), block = found ? *found : (Block){0};
-    return Py_BuildValue("NINI", PyBool_FromLong(!is_inherited(found)), block.tag & CONTEXT_MASK,
-                         PyBool_FromLong(!block.tag || block.tag & IMPORTING), block.allocated);
-}
-
 static PyObject *stack_json(PyObject *self, PyObject *number) {
     Text text;
     if (!text_open(&text)) return PyErr_NoMemory();
@@ -115,7 +108,6 @@ static PyObject *inherit_blocks(PyObject *self, PyObject *unused) {
 }
 
 static PyMethodDef methods[] = {
-    {"origin_of_block", origin_of_block, METH_O, NULL},
     {"stack_json", stack_json, METH_O, NULL},
     {"forget_stacks", forget_stacks, METH_NOARGS, NULL},
     {"inherit_blocks", inherit_blocks, METH_NOARGS, NULL},
