@@ -168,6 +168,12 @@ def test_a_generated_helpers_fault_is_set_aside_once():
     assert "__Pyx_Append" in aside.reason
 
 
+def test_a_leak_is_placed_in_the_function_that_held_the_block():
+    leak = report("leak", own("encode", 80), own("dump", 4), object_type="str")
+    (finding,) = judged(trial([own("dump", 5)], leak)).findings
+    assert (finding.function, finding.line) == ("dump", 4)
+
+
 def test_what_the_plain_pass_found_is_not_repeated():
     leak = report("leak", own("push", 4))
     assert judged(trial([own("push", 5)], leak)).findings

@@ -16,7 +16,7 @@ from toolchain.probe.checks.error_paths_events import PASS, Argument, SitePlanne
 from toolchain.record.model import Observation, Record
 from toolchain.verdict.adding import added, some, with_run
 from toolchain.verdict.attribution import attributed, rerun_line
-from toolchain.verdict.error_paths_faults import Failure, broken_rule, folded, one_report
+from toolchain.verdict.error_paths_faults import Failure, at_the_owner, broken_rule, folded, one_report
 from toolchain.verdict.excuses import excuse
 
 BUILT_IN = "given only built-in values, with which it cannot fail"
@@ -105,7 +105,7 @@ def _with_findings(failed: Iterable[tuple[SitePlanned, Tried]], record: Record, 
             report, reason = one_report(symptoms, failure)
             rerun = rerun_line(tried.test, record, "--fail-at", _place(failure.injected))
             by_reason[reason].append(replace(report, tests=(tried.test,), phases=(), reproduce=rerun))
-    findings = map(_with_other_sites, group(folded(by_reason.pop(None, []))))
+    findings = [_with_other_sites(at_the_owner(one)) for one in group(folded(by_reason.pop(None, [])))]
     set_aside = (
         replace(one, reason=reason) for reason, reports in by_reason.items() for one in group(reports)
     )

@@ -10,18 +10,20 @@ from msgspec.structs import replace
 
 from toolchain.findings.error_paths import calling_frame
 from toolchain.findings.identity import frame_name, identify, is_own, place
-from toolchain.findings.model import Frame, Injected, Report, Stack
+from toolchain.findings.model import Finding, Frame, Injected, Report, Stack
 
 _CALL_LENGTH = 4  # how far apart two tools may put the address of one call
 _MESSAGES = {
     "null-without-exception": "An error was returned to Python with no exception set.",
     "result-with-exception": "A result was returned to Python while an exception was set.",
+    "null-argument": "The failed call's NULL was handed on to CPython, which raised SystemError instead.",
     "unreleased-buffer": "A buffer was never released, so its object can be neither freed nor resized.",
     "exit": "The process ended on the spot, and took the interpreter with it.",
 }
 _HINTS = {
     "null-without-exception": "Set an exception where this call fails; for an allocation, return PyErr_NoMemory().",
     "result-with-exception": "Check this call's result, or its helper's. Return the error, or clear it on purpose.",
+    "null-argument": "Check this call's result, or its helper's, before it is used.",
     "unreleased-buffer": "Call PyBuffer_Release on the path that this failure takes.",
     "exit": "Raise an exception instead; for an allocation, MemoryError.",
     "leak": "Release this on the path that the failed call takes.",
@@ -65,7 +67,9 @@ def one_report(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, st
         message = "std::bad_alloc was thrown and never caught, which ends the process."
         report = replace(report, sanitizer="python", kind="uncaught-exception", message=message)
         details = {"blamed": frame_name(_entry(failure.frames))}
-    elif report.kind in {"leak", "unreleased-buffer"}:
+    elif report.kind == "unreleased-buffer":
+        details["blamed"] = frame_name(calling_frame(report.stacks[0].frames))
+    elif report.kind == "leak":
         details["blamed"] = frame_name(_holder(report, failure) or calling_frame(failure.frames))
     elif report.sanitizer in {"address", "undefined"} and (careless := _careless_user(report, failure)):
         details["blamed"] = frame_name(careless)
@@ -78,6 +82,14 @@ def one_report(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, st
     return replace(
         report, injected=failure.injected, stacks=(*report.stacks, failure.stack), details=details
     ), reason
+
+
+def at_the_owner(finding: Finding) -> Finding:
+    """A leak is mended in the function that held the block when the call failed, not in the helper that made it."""
+    made = finding.stacks[0].frames if finding.kind == "leak" else ()
+    owners = (frame for frame in made if is_own(frame) and frame_name(frame) == finding.details.get("blamed"))
+    owner = next(owners, None)
+    return replace(finding, function=owner.function, file=owner.file, line=owner.line) if owner else finding
 
 
 def _gravity(report: Report) -> tuple[int, bool, bool, int, str]:

@@ -5,6 +5,7 @@
 #include "error_paths.h"
 
 #include <dlfcn.h>
+#include <frameobject.h>
 
 #if PY_VERSION_HEX >= 0x030b0000 && PY_VERSION_HEX < 0x030e0000
 #include <internal/pycore_frame.h>

@@ -16,6 +16,8 @@ static int on_system_error(PyObject *error, PyObject *args, PyObject *keywords) 
         broken_rule = "null-without-exception";
     else if (message && strstr(message, "returned a result with an e"))
         broken_rule = "result-with-exception";
+    else if (message && strstr(message, "bad argument to internal function"))
+        broken_rule = "null-argument";
     return initialise_error(error, args, keywords);
 }
 
