@@ -24,6 +24,8 @@ def check(options: object) -> Check:
 
 def check_now() -> str:
     """Writes the leaks to this process's log. Returns why it could not look, if so."""
+    if missing := _native.lacking():
+        return missing
     if not _native.sees_objects():
         return "Python's objects were not in memory that LeakSanitizer scans"
     _collect_garbage()
