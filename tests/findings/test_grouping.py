@@ -72,6 +72,12 @@ def test_the_project_comes_before_a_dependency_and_the_free_stack_before_nothing
     assert finding.function == "drop"
 
 
+def test_a_leak_that_ends_in_a_stripped_library_names_it():
+    frame = Frame(module="libfont.so.1", offset=9, origin="dependency")
+    text = api.render(result(replace(leak(), stacks=(Stack(role="allocation", frames=(frame,)),))))
+    assert "leak in libfont.so.1" in text and "A library allocated this" in text
+
+
 def test_the_sides_of_a_race_may_come_in_either_order():
     def race(first, second):
         return Report(

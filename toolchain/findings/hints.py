@@ -64,6 +64,11 @@ def hint(report: Report) -> str:
 
 
 def _leak_hint(report: Report) -> str:
+    if (frame := place(report)) and frame.origin == "dependency" and not report.object_type:
+        return (
+            "A library allocated this, and the stack ends in it for want of frame pointers. If your code does not "
+            "own what it returned, accept the finding with `sanenv suppress add`."
+        )
     if report.object_type and place(report) is None:
         return (
             "Python code made this object, and native code kept a reference too many. Look for a Py_INCREF, "

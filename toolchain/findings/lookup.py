@@ -8,10 +8,14 @@ from toolchain.findings.model import Finding, Result
 _LONGEST_NUMBER = 3  # more digits are the start of an id
 
 
+def is_number(wanted: str) -> bool:
+    return wanted.isascii() and wanted.isdigit() and len(wanted) <= _LONGEST_NUMBER
+
+
 def find(result: Result, wanted: str) -> Finding:
     """By its number in the report, its id or an alias, or the start of either."""
     prefix = wanted.strip().lower()
-    if prefix.isascii() and prefix.isdigit() and len(prefix) <= _LONGEST_NUMBER:
+    if is_number(prefix):
         if 0 < int(prefix) <= len(result.findings):
             return result.findings[int(prefix) - 1]
         remedy = f"Its numbers end at {len(result.findings)}; of an id, give at least {_LONGEST_NUMBER + 1} digits."

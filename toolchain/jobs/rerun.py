@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from toolchain.base.errors import ConfigError
 from toolchain.base.home import store_root
 from toolchain.findings import checks
 from toolchain.findings.group import parts
-from toolchain.findings.lookup import find
+from toolchain.findings.lookup import find, is_number
 from toolchain.findings.model import Finding, Result
 from toolchain.inputs.loading import load_inputs
 from toolchain.jobs.testing import run_command, run_tests
@@ -35,7 +36,18 @@ class Case(Struct, frozen=True, kw_only=True):
 
 
 def open_case(wanted: str, project: Path, run: Path | None) -> Case:
-    folder = run or load_settings(project).out
+    """A finding that a fix brought is not in the last full run, but in the last rerun."""
+    try:
+        return _open(wanted, project, run)
+    except ConfigError as error:
+        if run is None and not is_number(wanted):
+            with suppress(ConfigError):
+                return _open(wanted, project, None, project / ".sanenv" / "rerun")
+        raise error
+
+
+def _open(wanted: str, project: Path, run: Path | None, default: Path | None = None) -> Case:
+    folder = run or default or load_settings(project).out
     if not (folder / FILE).is_file():
         raise ConfigError(
             f"{folder} holds no run", "Run `sanenv test` first, or name its --out folder with --run."
@@ -59,12 +71,13 @@ def open_case(wanted: str, project: Path, run: Path | None) -> Case:
 
 def rerun(case: Case) -> Rerun:
     settings, description = settings_for(case, "rerun"), case.description
+    had = _outcomes(case.folder)
     if description.command:
         now = run_command(settings, description.invocation, description.command)
     else:
         only = case.finding.tests or None
         now = run_tests(settings, description.invocation, arguments_for(case), only=only)
-    return judge_rerun(case.finding, case.result, now, _outcomes(case.folder), _outcomes(settings.out))
+    return judge_rerun(case.finding, case.result, now, had, _outcomes(settings.out))
 
 
 def settings_for(case: Case, folder_name: str, **more: Any) -> Settings:

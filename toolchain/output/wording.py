@@ -72,6 +72,8 @@ def title(finding: Finding) -> str:
         text += f" {'of' if finding.kind == 'leak' else 'to'} {finding.object_type}"
     if finding.function:
         text += f" in {finding.function}"
+    elif (frame := place(finding)) and frame.module and not frame.file:
+        text += f" in {frame.module}"
     return f"{text} if {finding.injected.call} fails" if finding.injected else text
 
 

@@ -46,7 +46,7 @@ def judge_rerun(wanted: Finding, before: Result, now: Result, had: Outcomes, has
         new=tuple(
             finding for finding in now.findings if finding is not still_there and not known.accept(finding)
         ),
-        doubts=() if still_there else (*now.problems, *_doubts(wanted, before, now, has)),
+        doubts=() if still_there else tuple(_doubts(wanted, before, now, has)),
         broken_tests=tuple(test for test, outcome in has.items() if outcome != "passed" == had.get(test)),
     )
 
@@ -57,6 +57,8 @@ def _doubts(wanted: Finding, before: Result, now: Result, has: Outcomes) -> Iter
             code="rerun-unproven", message=message, remedy="Run `sanenv test` for a new full result."
         )
 
+    # A fix may take away all that a function did with references.
+    yield from (problem for problem in now.problems if problem.code != "nothing-to-audit")
     # The failed calls are named, and so the run is not one of all error paths.
     needed = [check for check in checks.needed(wanted) if check != checks.ERROR_PATHS]
     if wanted.sanitizer != "runtime" and not any(

@@ -1,9 +1,14 @@
 """Runs inside gdb. CPython's own py-bt needs an interpreter with full debug information; this one asks the process."""
 
+import json
 import linecache
+import os
 import re
+from pathlib import Path
 
 import gdb  # type: ignore[import-not-found, import-untyped, unused-ignore]
+
+PLAN = json.loads(Path(os.environ["SANENV_DEBUG_PLAN"]).read_text("utf-8"))
 
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 _TEST_RUNNER = re.compile(r"/(?:_pytest|pluggy|_sanenv_probe)/")
@@ -44,6 +49,16 @@ def _writer() -> str:
     raise gdb.GdbError("This interpreter is stripped of the function that prints Python's stack.")
 
 
+def _in_project(file: str) -> str:
+    """The user's own copy of an installed or copied file."""
+    for copy in ("/site-packages", *PLAN["copies"]):
+        inside = file.partition(f"{copy}/")[2]
+        for path in (Path(PLAN["sources"], inside), Path(PLAN["sources"], "src", inside)):
+            if inside and path.is_file():
+                return str(path)
+    return file
+
+
 class PyBacktrace(gdb.Command):  # type: ignore[misc]
     """Show the Python stack of the current thread. `py-bt full` includes the test runner's frames."""
 
@@ -54,7 +69,7 @@ class PyBacktrace(gdb.Command):  # type: ignore[misc]
             if number and arguments != "full" and _TEST_RUNNER.search(file):
                 print("  ... the test runner (py-bt full)")
                 return
-            print(f'  File "{file}", line {line}, in {function}')
+            print(f'  File "{_in_project(file)}", line {line}, in {function}')
             if source := linecache.getline(file, line).strip():
                 print(f"    {source}")
 

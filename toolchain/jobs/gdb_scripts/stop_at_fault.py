@@ -160,8 +160,7 @@ def _is_at(frame: Any, place: Json) -> bool:
     return _start_of(address) in (pc, _start_of(pc - 1) if pc != gdb.newest_frame().pc() else pc)
 
 
-def main() -> None:
-    plan = json.loads(Path(os.environ["SANENV_DEBUG_PLAN"]).read_text("utf-8"))
+def main(plan: Json) -> None:
     for setting in _SETTINGS.strip().splitlines():
         _quietly(setting)
     for name, value in plan["variables"].items():
@@ -187,4 +186,4 @@ def main() -> None:
     gdb.execute("frame")
 
 
-main()
+main(globals()["PLAN"])
