@@ -26,7 +26,7 @@ from toolchain.interpreter.selftest import self_test
 from toolchain.recipe.settings import load_settings
 
 
-@pytest.mark.parametrize("recipe", ["asan", "asan-gcc", "asan-clang", "asan-3.11"])
+@pytest.mark.parametrize("recipe", ["asan", "asan-gcc", "asan-clang", "asan-3.14"])
 def test_shipped_recipes_build_and_pass_the_self_test(recipe):
     need_recipe(recipe)
     code = "import sysconfig; print(*sysconfig.get_config_vars('prefix', 'WITH_PYMALLOC', 'WITH_FREELISTS'))"
@@ -34,7 +34,7 @@ def test_shipped_recipes_build_and_pass_the_self_test(recipe):
     assert subprocess.check_output([prefix / "bin/python", "-c", code], text=True).split() == [
         str(prefix),
         "0",
-        "0",
+        "None" if recipe == "asan-3.14" else "0",
     ]
     done = sanenv("doctor", "--recipe", recipe)
     assert done.returncode == 0 and "passes its self-test" in done.stdout
