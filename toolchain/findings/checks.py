@@ -13,7 +13,7 @@ REFERENCE_KINDS = ("surplus-reference", "missing-reference")
 _CHECK_OF_KIND = {
     **dict.fromkeys(REFERENCE_KINDS, REFERENCES),
     "assertion": ASSERTIONS,
-    "unreleased-buffer": ERROR_PATHS,
+    **dict.fromkeys(("unreleased-buffer", "null-argument", "uncaught-exception", "exit"), ERROR_PATHS),
     "allocator-without-gil": None,
     "wrong-allocator-family": None,
 }
