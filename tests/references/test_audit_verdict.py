@@ -48,6 +48,11 @@ def test_an_audit_that_never_ended_is_not_green_and_proves_nothing_fixed():
     assert (result.exit_code, result.runs[0].checks) == (3, ())
 
 
+def test_tests_that_call_no_native_code_leave_nothing_to_audit():
+    result = judged(Audited(elsewhere=("a", "b")))
+    assert ([one.code for one in result.problems], result.runs[0].checks) == (["nothing-to-audit"], CHECKS)
+
+
 @pytest.mark.parametrize("outcomes", [{"a": "passed"}, {"a": "passed", "b": "failed"}])
 def test_a_test_that_did_not_pass_again_is_named(outcomes):
     result = judged(Audited(outcomes=outcomes))

@@ -20,6 +20,7 @@ DEEP = {
     **dict.fromkeys(["keeps_argument", "keeps_item", "forgets_type", "forgets_content"], "surplus-reference"),
     **dict.fromkeys(["keeps_new_one", "keeps_another", "keeps_fixture", "keeps_array"], "surplus-reference"),
     **dict.fromkeys(["releases_borrowed", "returns_borrowed", "gives_borrowed_away"], "missing-reference"),
+    "returns_argument": "missing-reference",
     "keeps_when_failing": "surplus-reference",
     "calls_too_early": "call-with-exception",
     "fails_silently": "null-without-exception",

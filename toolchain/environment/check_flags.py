@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from toolchain.environment.coverage import coverage_flags
 from toolchain.environment.outlined_checks import outlining_flags
+from toolchain.environment.references_flags import entry_call_flags
 from toolchain.interpreter.model import Interpreter
 from toolchain.recipe.settings import SettingsFile
 
@@ -19,6 +20,7 @@ that changes with the content: the flags are the key of the build. A build syste
 CHECK_FLAGS: tuple[CheckFlags, ...] = (
     coverage_flags,
     outlining_flags,
+    entry_call_flags,
 )
 
 

@@ -67,7 +67,7 @@ def run_audit(folder: RunFolder, suite: Suite, name: str, trials: Trials, **more
         extra = {"trials": trials, "exceptions": checks.DEEP in folder.description.checks, **more}
         only = tuple(test for test, _ in trials)
         orders = Orders(only=only, second_run=True, skip_collectors=skipped, extra={"references": extra})
-        with (own.path / "logs" / "pytest.txt").open("ab") as output:
+        with (own.path / "logs" / "output.txt").open("ab") as output:
             launch_once(own, suite, orders, output)
         record = own.so_far()
         if any(record.events(Audited)) or not record.attempts or record.attempts[-1].test not in only:

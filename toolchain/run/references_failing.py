@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from toolchain.base.console import step
-from toolchain.record.description import PASSES
+from toolchain.findings.checks import REFERENCES
 from toolchain.record.reading import read_record
-from toolchain.record.references import FAILING_PASS, PASS
+from toolchain.record.references import FAILING_PASS
 from toolchain.run.folder import RunFolder
 from toolchain.run.pytest_runner import Suite
 from toolchain.run.references import run_audit
@@ -13,7 +13,10 @@ from toolchain.verdict.error_paths import survived
 
 
 def audit_failing_paths(folder: RunFolder, suite: Suite) -> None:
-    if "error_paths" not in folder.checks or not (folder.path / PASSES / PASS).exists():
+    if (
+        REFERENCES not in folder.description.checks
+        or not {"error_paths", "api_rules"} <= folder.checks.keys()
+    ):
         return
     sites = survived(read_record(folder.path))
     trials = [(test, number) for number, test, _, _, _ in sites]

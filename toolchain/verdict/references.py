@@ -32,7 +32,14 @@ def rule(record: Record, result: Result) -> Result:
     if checks.REFERENCES not in record.description.checks:
         return replace(result, findings=tuple(map(_with_hint, result.findings)))
     audit = record.passes.get(PASS, Record())
-    if not any(event.outcomes for event in audit.events(Audited)):
+    ended = list(audit.events(Audited))
+    if (
+        ended
+        and all(event.elsewhere and not event.outcomes for event in ended)
+        and not _missed(record, audit)
+    ):
+        result = added(result, [replace(_nothing_audited(record), code="nothing-to-audit")])
+    elif not any(event.outcomes for event in ended):
         ran = tuple(
             name for name in record.description.checks if name not in (checks.REFERENCES, checks.DEEP)
         )
@@ -80,17 +87,22 @@ def _nothing_audited(record: Record) -> Problem:
     return Problem(code="not-audited", message="--references audited no test.", remedy=remedy, decisive=False)
 
 
-def _gaps(record: Record, audit: Record) -> Iterator[str]:
+def _missed(record: Record, audit: Record) -> list[str]:
     events = list(audit.events(Audited))
     outcomes = {test: outcome for event in events for test, outcome in event.outcomes.items()}
     elsewhere = {test for event in events for test in event.elsewhere}
-    missed = [
+    return [
         test
         for test, ending in progress.endings(record).items()
         if ending.entered and ending.outcome != "skipped" and test not in elsewhere
         if test not in outcomes or (ending.outcome == "passed" and outcomes[test] != "passed")
     ]
-    if missed:
+
+
+def _gaps(record: Record, audit: Record) -> Iterator[str]:
+    events = list(audit.events(Audited))
+    elsewhere = {test for event in events for test in event.elsewhere}
+    if missed := _missed(record, audit):
         yield f"references not audited in {len(missed)} of the tests, which cannot be run twice: {some(missed)}"
     if elsewhere:
         yield f"{len(elsewhere)} of the tests call no native code of the project in pytest's process, so have no audit"

@@ -20,6 +20,7 @@ typedef struct {
     int format;           /* which argument is a Py_BuildValue format, from 1 */
     char lends;           /* its result is borrowed */
     char acts_for_caller; /* the references that it takes or releases are its caller's, as with Py_IncRef */
+    char marks_entry;     /* it is mcount, which each function calls first */
     char needs_no_exception, returns_int;
 } ApiFunction;
 

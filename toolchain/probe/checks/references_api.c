@@ -52,7 +52,8 @@ static int is_among(const char *patterns, const char *name) {
 void describe_api_function(ApiFunction *function) {
     const char *name = function->name;
     function->lends = is_among(LENDERS, name);
-    function->acts_for_caller = is_among(AGENTS, name);
+    function->marks_entry = is_among("*mcount ", name);
+    function->acts_for_caller = function->marks_entry || is_among(AGENTS, name);
     function->returns_int = is_among(STRICT_WITH_INT, name);
     function->needs_no_exception = function->returns_int || is_among(STRICT_WITH_OBJECT, name);
     for (size_t i = 0; i < Py_ARRAY_LENGTH(TAKERS); i++)

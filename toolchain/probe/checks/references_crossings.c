@@ -1,6 +1,7 @@
 /* Follows control into the project's code and out of it. The project's imports of the C API lead through thunks, and
-   those of ASan's checks, which it is built to call for each access, lead here. The first of either shows that a
-   visit has begun. To see a visit or a call end, its return address is exchanged. */
+   those of ASan's checks, which it is built to call for each access, lead here. So does the call with which each
+   function begins, which shows that a visit has begun.
+   To see a visit or a call end, its return address is exchanged. */
 #include "references.h"
 
 #include "error_paths.h"
@@ -85,6 +86,9 @@ static Crossing *running_visit(void **record) {
 
 __attribute__((used)) void *begin_call(int number, const uintptr_t *arguments, void **record) {
     const ApiFunction *callee = &functions[number];
+    /* The project's own calls may pass wide vectors, which the thunks do not save. */
+    if (callee->marks_entry && !any_holds(interpreter_code, interpreter_count, ((uintptr_t *)record[0])[1]))
+        return callee->address;
     Crossing *visit = is_following ? running_visit(record) : NULL, *call;
     int is_wanted = ledger_is_open ? !callee->acts_for_caller : callee->needs_no_exception && checking_exceptions;
     if (visit && is_wanted && (call = divert(own_thread, record + 1, callee))) {
@@ -131,7 +135,9 @@ static void *hook_for(const Import *import, void *unused) {
         int size = atoi(name + strcspn(name, "123456789"));
         return size == 16 ? on_pair_access : size == 4 || size == 8 ? on_word_access : NULL;
     }
-    if (!import->only_called || strncmp(name + (*name == '_'), "Py", 2) || !strncmp(name, "PyInit_", 7)) return NULL;
+    const char *bare = name + (*name == '_');
+    int is_api = import->only_called && !strncmp(bare, "Py", 2) && strncmp(name, "PyInit_", 7);
+    if (!is_api && strcmp(bare, "mcount")) return NULL;
     int number = 0;
     while (number < function_count && (functions[number].address != target || strcmp(functions[number].name, name)))
         number++;

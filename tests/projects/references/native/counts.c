@@ -26,6 +26,8 @@ METHOD(returns_borrowed) {
     return first;
 }
 
+METHOD(returns_argument) { return given; } /* fault: returns_argument */
+
 METHOD(gives_borrowed_away) {
     return Py_BuildValue("(dN)", 0.5, given); /* fault: gives_borrowed_away */
 }
@@ -137,7 +139,7 @@ static PyMethodDef methods[] = {
     LISTED(keeps_argument), LISTED(keeps_item), LISTED(releases_borrowed), LISTED(returns_borrowed),
     LISTED(gives_borrowed_away), LISTED(keeps_new_one), LISTED(keeps_another), LISTED(keeps_fixture),
     LISTED(keeps_when_failing), LISTED(calls_too_early), LISTED(fine_passing_failure_on), LISTED(fine_registering),
-    LISTED(fine_tagging), LISTED(fine_pinning), LISTED(fine_with_many_arguments), {0},
+    LISTED(fine_tagging), LISTED(fine_pinning), LISTED(returns_argument), LISTED(fine_with_many_arguments), {0},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "counts", NULL, -1, methods};
 

@@ -13,8 +13,8 @@ class Thing:
     pass
 
 
-ARGUMENT, ITEM, RELEASED, RETURNED, GIVEN, CONTENT, HELD = (Thing() for _ in range(7))
-PADDING = [RELEASED, RETURNED, GIVEN, short_at_import.before, short_at_import.after] * 5
+ARGUMENT, ITEM, RELEASED, RETURNED, GIVEN, CONTENT, HELD, ECHOED = (Thing() for _ in range(8))
+PADDING = [RELEASED, RETURNED, GIVEN, ECHOED, short_at_import.before, short_at_import.after] * 5
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(PADDING))  # so that none is ever freed, not even at exit
 
 
@@ -38,6 +38,10 @@ def test_releases_borrowed():
 
 def test_returns_borrowed():
     counts.returns_borrowed((RETURNED,))
+
+
+def test_returns_argument():
+    counts.returns_argument(ECHOED)
 
 
 def test_gives_borrowed_away():
