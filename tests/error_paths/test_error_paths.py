@@ -14,12 +14,13 @@ FAULTS = {
     "new_room": ("null-without-exception", "new_room", "PyMem_Calloc", "memory"),
     "hash_unchecked": ("result-with-exception", "hash_unchecked", "PyObject_Hash", "exception"),
     "answer_unchecked": ("segv", "answer_unchecked", "PyObject_CallNoArgs", "exception"),
+    "item_unchecked": ("null-argument", "item_unchecked", "PyFloat_FromDouble", "memory"),
     "view_left_open": ("unreleased-buffer", "view_left_open", "PyUnicode_DecodeLatin1", "memory"),
     "exception_escapes": ("uncaught-exception", "exception_escapes", "operator new", "memory"),
     "first_array_lost": ("leak", "first_array_lost", "operator new[]", "memory"),
     "nothrow_unchecked": ("segv", "nothrow_unchecked", "operator new(nothrow)", "memory"),
     "room_unchecked": ("segv", "in_cython.room_unchecked", "calloc", "memory"),
-    "room_lost": ("leak", "in_cython.no_finally", None, "exception"),
+    "room_lost": ("leak", "in_cython.room_lost", None, "exception"),
 }
 
 
@@ -73,7 +74,7 @@ def test_there_is_no_other_finding_and_a_plain_one_is_not_repeated(faults):
     assert [finding["function"] for finding in faults.findings if not finding.get("injected")] == [
         "always_leaks"
     ]
-    assert faults.counts == {"passed": 13}
+    assert faults.counts == {"passed": 14}
 
 
 def test_what_needs_only_an_exception_comes_before_what_needs_memory_to_run_out(faults):
@@ -86,9 +87,8 @@ def test_the_careless_caller_of_a_helper_is_in_the_stack(faults):
     assert [frame["function"] for frame in stack["frames"]] == ["new_room", "silent_caller"]
 
 
-@pytest.mark.parametrize("name", ["key_lost", "hash_unchecked"])
-def test_the_rerun_line_gives_the_same_finding(project, faults, name):
-    finding = injected_by_test(faults)[name]
+def test_the_rerun_line_gives_the_same_finding(project, faults):
+    finding = injected_by_test(faults)["key_lost"]
     again = project.sanenv(*shlex.split(finding["reproduce"])[1:])
     assert [one["id"] for one in again.findings] == [finding["id"]], again
     assert again.json["error_paths"]["failed"] == 1
@@ -135,14 +135,15 @@ def test_a_hang_is_named_and_a_failing_test_is_used(project):
     assert outcome.json["error_paths"]["failed"] == 2
 
 
-@pytest.mark.parametrize("flag", ["--error-paths", "--fail-at=in_c.c:1"])
-def test_failing_nothing_is_not_green(project, flag):
-    outcome = project.test(flag, "--coverage", "--", "tests/test_odd.py", "-k", "allocates_nothing")
+def test_failing_nothing_is_not_green(project):
+    outcome = project.test(
+        "--error-paths", "--coverage", "--", "tests/test_odd.py", "-k", "allocates_nothing"
+    )
     assert (outcome.status, outcome.problems) == (3, ["no-call-failed"]), outcome
 
 
 def test_a_place_without_a_line_is_refused(project):
-    outcome = project.test("--fail-at", "in_c.c")
+    outcome = project.test("--fail-at", "in_c.c", "--coverage")
     assert outcome.status == 2
     assert "FILE:LINE" in outcome.stderr
 

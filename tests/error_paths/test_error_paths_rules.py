@@ -168,6 +168,14 @@ def test_a_generated_helpers_fault_is_set_aside_once():
     assert "__Pyx_Append" in aside.reason
 
 
+@pytest.mark.parametrize(
+    ("helper", "findings"), [("pybind11::detail::collect", 0), ("cppy::ptr::getattr", 1)]
+)
+def test_a_wrong_result_is_the_fault_of_whoever_had_to_check_the_call(helper, findings):
+    result = judged(trial([glue(helper, 7), own("build", 5)], complaint="result-with-exception"))
+    assert (len(result.findings), len(result.set_aside)) == (findings, 1 - findings)
+
+
 def test_a_leak_is_placed_in_the_function_that_held_the_block():
     leak = report("leak", own("encode", 80), own("dump", 4), object_type="str")
     (finding,) = judged(trial([own("dump", 5)], leak)).findings

@@ -195,7 +195,9 @@ def _generated_helper(report: Report, failure: Failure) -> str | None:
     helpers, caller = _glue_below(failure.frames)
     if not helpers:
         return None
-    if caller is None and not place(report):
+    # A wrong result has no stack. Such helpers must check their own calls; only cppy leaves that to the project.
+    went_unchecked = not report.stacks and not helpers[0].startswith("cppy::")
+    if went_unchecked or (caller is None and not place(report)):
         return helpers[0]
     for stack in report.stacks:
         involved, their_caller = _glue_below(stack.frames)

@@ -60,6 +60,13 @@ FUNCTION(answer_unchecked) {
     Py_RETURN_NONE;
 }
 
+FUNCTION(item_unchecked) {
+    PyObject *item = PyFloat_FromDouble(3.5); /* fails: item_unchecked */
+    int status = PyList_Append(argument, item);
+    Py_XDECREF(item);
+    return status < 0 ? NULL : Py_NewRef(argument);
+}
+
 FUNCTION(view_left_open) {
     Py_buffer view;
     if (!PyArg_Parse(argument, "y*", &view)) return NULL;
@@ -122,7 +129,7 @@ static PyMethodDef methods[] = {
     ENTRY(label_unchecked), ENTRY(key_lost), ENTRY(stolen_and_released), ENTRY(ok_careful_caller),
     ENTRY(silent_caller), ENTRY(hash_unchecked), ENTRY(ok_hash_of_exact_string), ENTRY(answer_unchecked),
     ENTRY(view_left_open), ENTRY(ok_view_closed), ENTRY(ok_shrinks), ENTRY(ok_open), ENTRY(ok_use), ENTRY(ok_close),
-    ENTRY(always_leaks), ENTRY(spins), ENTRY(never_called), {NULL},
+    ENTRY(item_unchecked), ENTRY(always_leaks), ENTRY(spins), ENTRY(never_called), {NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "in_c", NULL, -1, methods};
 

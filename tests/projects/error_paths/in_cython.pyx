@@ -16,8 +16,9 @@ def room_lost(callback):
     if not room:
         raise MemoryError
     callback()  # fails: room_lost
-    room[0] = 1
+    copy = room[:16]
     free(room)
+    return copy
 
 
 def ok_finally(callback):

@@ -31,6 +31,10 @@ def test_answer_unchecked():
     in_c.answer_unchecked(lambda: None)
 
 
+def test_item_unchecked():
+    assert in_c.item_unchecked([]) == [3.5]
+
+
 def test_view_left_open():
     assert in_c.view_left_open(b"a constant") == "a constant"
 
