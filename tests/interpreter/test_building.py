@@ -84,7 +84,7 @@ def test_a_missing_compiler_is_never_substituted(tmp_path):
     (tmp_path / "r.toml").write_text("extend = 'asan'\n[compiler]\nfamily = 'gcc'\nversion = '99'")
     for command in ("build", "doctor"):
         done = sanenv(command, "--recipe", tmp_path / "r.toml")
-        assert done.returncode == 3 and "install -y gcc" in done.stdout + done.stderr
+        assert done.returncode == 3 and "pins gcc 99" in done.stdout + done.stderr
 
 
 def test_missing_headers_are_named_before_the_build(tmp_path):
