@@ -139,7 +139,7 @@ def test_a_deallocator_that_two_constructors_trip_is_one_finding():
             for name, line in [("a", 1), ("b", 2)]
         )
     ).findings
-    assert (finding.function, finding.details["also_failed_at"]) == ("dealloc", "src/ring.c:2")
+    assert (finding.function, [one.injected.line for one in finding.variants]) == ("dealloc", [1, 2])
 
 
 def test_an_exception_that_escapes_from_one_line_is_one_finding():
@@ -174,6 +174,12 @@ def test_a_generated_helpers_fault_is_set_aside_once():
 def test_a_wrong_result_is_the_fault_of_whoever_had_to_check_the_call(helper, findings):
     result = judged(trial([glue(helper, 7), own("build", 5)], complaint="result-with-exception"))
     assert (len(result.findings), len(result.set_aside)) == (findings, 1 - findings)
+
+
+def test_a_binding_library_that_aborts_on_purpose_is_set_aside():
+    abort = report("abrt", glue("nanobind::detail::fail", 90), own("build", 9))
+    result = judged(trial([glue("nanobind::detail::ndarray_create", 7), own("build", 5)], abort))
+    assert (len(result.findings), len(result.set_aside)) == (0, 1)
 
 
 def test_a_leak_is_placed_in_the_function_that_held_the_block():

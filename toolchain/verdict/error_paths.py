@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from toolchain.findings.checks import ERROR_PATHS
 from toolchain.findings.error_paths import injected_at
-from toolchain.findings.group import group, parts, worst_first
+from toolchain.findings.group import group, worst_first
 from toolchain.findings.identity import identify
-from toolchain.findings.model import ErrorPaths, Finding, Injected, Problem, Report, Result
+from toolchain.findings.model import ErrorPaths, Injected, Problem, Report, Result
 from toolchain.probe.checks.error_paths_events import PASS, Argument, SitePlanned, Tried
 from toolchain.record.model import Observation, Record
 from toolchain.verdict.adding import added, some, with_run
@@ -105,7 +105,7 @@ def _with_findings(failed: Iterable[tuple[SitePlanned, Tried]], record: Record, 
             report, reason = one_report(symptoms, failure)
             rerun = rerun_line(tried.test, record, "--fail-at", _place(failure.injected))
             by_reason[reason].append(replace(report, tests=(tried.test,), phases=(), reproduce=rerun))
-    findings = [_with_other_sites(at_the_owner(one)) for one in group(folded(by_reason.pop(None, [])))]
+    findings = [at_the_owner(one) for one in group(folded(by_reason.pop(None, [])))]
     set_aside = (
         replace(one, reason=reason) for reason, reports in by_reason.items() for one in group(reports)
     )
@@ -125,14 +125,6 @@ def _broken_rules(tried: Tried, trials: Record, *, is_explained: bool) -> Iterat
 
 def _place(injected: Injected) -> str:
     return f"{injected.file}:{injected.line}"
-
-
-def _with_other_sites(finding: Finding) -> Finding:
-    places = dict.fromkeys(_place(part.injected) for part in (finding, *parts(finding)) if part.injected)
-    others = list(places)[1:]
-    return (
-        replace(finding, details={**finding.details, "also_failed_at": some(others)}) if others else finding
-    )
 
 
 def _notes(failed: Sequence[tuple[SitePlanned, list[Tried]]], trials: Record) -> Iterator[str]:

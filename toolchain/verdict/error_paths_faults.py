@@ -201,8 +201,10 @@ def _generated_helper(report: Report, failure: Failure) -> str | None:
         return helpers[0]
     for stack in report.stacks:
         involved, their_caller = _glue_below(stack.frames)
-        if their_caller == caller and (shared := [name for name in helpers if name in involved]):
+        if caller in {their_caller, None} and (shared := [name for name in helpers if name in involved]):
             return shared[0]
+    if report.kind == "abrt" and _glue_below(report.stacks[0].frames)[0]:  # as nanobind does, on purpose
+        return helpers[0]
     return None
 
 

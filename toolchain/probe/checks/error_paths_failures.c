@@ -46,11 +46,21 @@ PYTHON_ALLOCATOR(object, PYMEM_DOMAIN_OBJ)
 
 static __thread int call_depth __attribute__((tls_model("initial-exec")));
 
+static PyObject *raise_in(PyThreadState *thread, void *frame) {
+    PyErr_SetString(PyExc_RuntimeError, "sanenv made this call fail");
+#if PY_VERSION_HEX >> 16 == 0x030b
+    PyThreadState_EnterTracing(thread); /* or it looks up the line of a frame that has not begun */
+    PyObject *result = _PyEval_EvalFrameDefault(thread, frame, 1);
+    PyThreadState_LeaveTracing(thread);
+    return result;
+#else
+    return _PyEval_EvalFrameDefault(thread, frame, 1);
+#endif
+}
+
 static PyObject *evaluate(PyThreadState *thread, void *frame, int throwing) {
-    if (watching_calls && !throwing && !PyErr_Occurred() && must_fail(EXCEPTION, NULL, HERE)) {
-        PyErr_SetString(PyExc_RuntimeError, "sanenv made this call fail");
-        throwing = 1;
-    }
+    if (watching_calls && !throwing && !PyErr_Occurred() && must_fail(EXCEPTION, NULL, HERE))
+        return raise_in(thread, frame);
     int is_deep = ++call_depth == DEEPEST_WATCHED_CALL;
     if (is_deep) _PyInterpreterState_SetEvalFrameFunc(thread->interp, _PyEval_EvalFrameDefault);
     PyObject *result = _PyEval_EvalFrameDefault(thread, frame, throwing);
