@@ -63,11 +63,11 @@ class CompilerPin(Table, frozen=True):
         return self.version != self.preferred
 
     def accepts(self, version: str) -> bool:
+        if not self.version:
+            return True
         from packaging.specifiers import SpecifierSet
 
-        return not self.version or version in SpecifierSet(
-            self.version if self.is_floor else f"=={self.version}.*"
-        )
+        return version in SpecifierSet(self.version if self.is_floor else f"=={self.version}.*")
 
 
 class InterpreterFlags(Table, frozen=True):

@@ -62,9 +62,11 @@ def has_default_version(recipe: Recipe) -> bool:
 
 def within_requires_python(recipe: Recipe, package: Path) -> Recipe:
     """The recipe with the nearest version that the package allows. If there is none, its installation says so."""
+    text, file = _requires_python(package)
+    if not text:
+        return recipe
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-    text, file = _requires_python(package)
     try:
         allowed = SpecifierSet(text)
     except InvalidSpecifier:
