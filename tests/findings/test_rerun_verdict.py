@@ -71,6 +71,13 @@ def test_an_error_path_is_mended_only_if_a_call_was_failed(failed, code):
     assert judge_rerun(before.findings[0], before, now, {}, {"t": "passed"}).exit_code == code
 
 
+@pytest.mark.parametrize(("status", "code"), [(0, 0), (2, 4)])
+def test_a_command_that_now_fails_is_no_clean_fix(status, code):
+    before = result(replace(LEAK, tests=()))
+    now = result(run=replace(RUN, status=status))
+    assert judge_rerun(before.findings[0], before, now, {}, {}).exit_code == code
+
+
 def test_a_finding_is_named_by_number_start_of_id_or_alias():
     one, two = (
         replace(WANTED, id=id_, aliases=(alias,)) for id_, alias in (("1234ab", "c0"), ("123fab", "d0"))

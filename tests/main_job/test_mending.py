@@ -16,7 +16,7 @@ GDB = ("--", "-batch", "-nx", "-ex", "bt 3", "-ex", "py-bt", "-ex", "info source
 @pytest.fixture(scope="module")
 def tested(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("mending") / "a project", "mending")
-    first = project.test("--error-paths")
+    first = project.test("--deep")
     assert first.status == 1, first
     shutil.copytree(project.folder / ".sanenv/last", project.folder.with_name("first"))
     return project, first, (project.folder / "ring.c").read_text()
@@ -54,14 +54,15 @@ def test_rerun_says_whether_a_fix_worked_and_keeps_the_full_result(project, test
     assert verdict(worse) == (1, "gone, with 1 new finding (exit 1)"), worse
     assert "New: leak in scale" in worse.stdout
     project.edit("ring.c", " last_label = malloc(8); last_label = 0;", "")
-    gone = project.sanenv("rerun", id_of("scale"))
+    gone = project.sanenv("rerun", re.search(r"New: .*\[(\w+)", worse.stdout)[1])
     assert verdict(gone) == (0, "gone (exit 0)"), gone
     assert gone.json == tested[1].json
 
 
-def test_rerun_checks_the_fix_of_an_error_path(project, id_of):
+def test_rerun_checks_the_fix_of_an_error_path_and_of_a_count(project, id_of):
     project.edit("ring.c", "    room[0] = 1;", "    if (!room) return PyErr_NoMemory();\n    room[0] = 1;")
-    for function in ("grow",):
+    project.edit("ring.c", "    Py_INCREF(item);\n", "")
+    for function in ("grow", "keep"):
         assert verdict(project.sanenv("rerun", id_of(function))) == (0, "gone (exit 0)")
 
 
@@ -71,6 +72,7 @@ def test_rerun_checks_the_fix_of_an_error_path(project, id_of):
         ("scale", "int scaled = factor * 1000;", "factor", "2000000000"),
         ("label", "char *text = malloc(size);", "size", "64"),
         ("grow", "room[0] = 1;", "room", "0x0"),
+        ("keep", "Py_INCREF(item);", "", ""),
     ],
 )
 def test_debug_stops_at_the_fault_in_the_users_source(project, id_of, function, line, expression, value):

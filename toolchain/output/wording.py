@@ -221,7 +221,6 @@ def facts(finding: Finding, most_tests: int) -> list[tuple[str, list[str]]]:
         ("also", other_faults(finding)),
         ("also at", other_places(finding)),
         ("also if", [f"{failed_call(site)} fails" for site in other_calls[:_MOST_OTHERS]] + more_calls),
-        ("also if", [f"a call fails at {at}" for at in [finding.details.get("also_failed_at")] if at]),
         ("remark", [_WRAPV if "only_without_wrapv" in finding.details else ""]),
         ("then", [str(finding.details.get("then", ""))]),
         ("tests", tests),

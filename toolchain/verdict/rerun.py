@@ -39,6 +39,9 @@ def judge_rerun(wanted: Finding, before: Result, now: Result, had: Outcomes, has
     was_set_aside = wanted in before.set_aside
     seen = (*now.findings, *now.suppressed, *(now.set_aside if was_set_aside else ()))
     still_there = next((finding for finding in seen if finding in itself), None)
+    broken = [test for test, outcome in has.items() if outcome != "passed" and had.get(test) == "passed"]
+    if not has and any(run.status for run in now.runs) and not any(run.status for run in before.runs):
+        broken.append("the command")
     return Rerun(
         wanted=wanted,
         result=now,
@@ -47,7 +50,7 @@ def judge_rerun(wanted: Finding, before: Result, now: Result, had: Outcomes, has
             finding for finding in now.findings if finding is not still_there and not known.accept(finding)
         ),
         doubts=() if still_there else tuple(_doubts(wanted, before, now, has)),
-        broken_tests=tuple(test for test, outcome in has.items() if outcome != "passed" == had.get(test)),
+        broken_tests=tuple(broken),
     )
 
 

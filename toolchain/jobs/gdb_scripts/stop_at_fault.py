@@ -137,13 +137,25 @@ def _address(place: Json) -> int:
     """0 while the module is not loaded."""
     key = _pid(), place["module"]
     if key not in _bases:
-        maps = Path(f"/proc/{key[0]}/maps").read_text(errors="replace").splitlines() if key[0] else []
-        if not (line := next((line for line in maps if line.endswith(f"/{key[1]}")), "")):
+        if not (start := _loaded_at(*key)):
             return 0
-        start = int(line.partition("-")[0], 16)
         is_fixed = bytes(gdb.selected_inferior().read_memory(start + 16, 2)) == _FIXED_ADDRESS
         _bases[key] = 0 if is_fixed else start
     return _bases[key] + int(place["offset"])
+
+
+def _loaded_at(pid: int, module: str) -> int:
+    """The symbolizer maps the file too, but not to run it."""
+    start = end = 0
+    for line in Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines() if pid else ():
+        if line.endswith(f"/{module}"):
+            addresses, rights, offset = line.split()[:3]
+            low, high = (int(address, 16) for address in addresses.split("-"))
+            is_code_in_first_page = low == end and "x" in rights  # as lld lays out a small module
+            start, end = (start if int(offset, 16) or is_code_in_first_page else low), high
+            if "x" in rights:
+                return start
+    return 0
 
 
 def _start_of(address: int) -> int:
