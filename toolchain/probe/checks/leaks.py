@@ -8,6 +8,7 @@ from ..protocol import Encoded, LeakGroup, Note, Proof
 from . import Check
 
 _CANARY = b"plant_canaries", b"/_sanenv_probe/"
+_DIRECT = b"\nDirect leak of "
 _EXCUSES = ("", "owned", "handle", "immortal", "former-root")
 _HAS_TRAVERSE = 1 << 14  # Py_TPFLAGS_HAVE_GC
 _HOLD_NOTHING = (int, bool, float, complex, str, bytes, bytearray, range, type((lambda: None).__code__))
@@ -59,20 +60,23 @@ def _collect_garbage() -> None:
 
 def _without_canaries(report: bytes) -> tuple[bytes, bool]:
     """The log must not show them to whoever reads it raw."""
-    body, summary, totals = report.rpartition(b"SUMMARY: ")
-    head, *records = body.split(b"\nDirect leak of ")
-    for index, record in enumerate(records):
-        own, indirect, rest = record.partition(b"\nIndirect leak of ")
-        size, _, _, count = own.split(maxsplit=4)[:4]
-        if int(size) == int(count) * _native.canary_size() and any(sign in own for sign in _CANARY):
-            records[index : index + 1] = []
-            if not records and not indirect:
+    summary = report.rfind(b"SUMMARY: ")
+    first = start = report.find(_DIRECT)
+    while start >= 0:  # by offsets, since a report may have tens of megabytes
+        following = report.find(_DIRECT, start + 1)
+        indirect = report.find(b"\nIndirect leak of ", start, summary if following < 0 else following)
+        end = next(offset for offset in (indirect, following, summary) if offset >= 0)
+        size, _, _, count = report[start + len(_DIRECT) : start + 100].split()[:4]
+        is_canary_size = int(size) == int(count) * _native.canary_size()
+        if is_canary_size and any(report.find(sign, start, end) >= 0 for sign in _CANARY):
+            if (start, end) == (first, summary):
                 return b"", True
-            words = totals.split(b" ")
-            words[1], words[5] = b"%d" % (int(words[1]) - int(size)), b"%d" % (int(words[5]) - int(count))
-            return b"\nDirect leak of ".join([head, *records]) + indirect + rest + summary + b" ".join(
-                words
-            ), True
+            words = report[summary:].split(b" ")
+            words[2], words[6] = b"%d" % (int(words[2]) - int(size)), b"%d" % (int(words[6]) - int(count))
+            view = memoryview(report)
+            gap = b"\n" if end == summary else b""
+            return b"".join([view[:start], gap, view[end:summary], b" ".join(words)]), True
+        start = following
     return report, False
 
 

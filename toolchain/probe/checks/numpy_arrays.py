@@ -15,9 +15,13 @@ class NumpyArrays(Check):
         _native.bypass_array_cache(getattr(_core(), "_ARRAY_API", None))
 
     def at_end(self) -> None:
-        """NumPy recycles its notes on what it converted lately. They point to those arrays until they are reused."""
-        if convert := getattr(_core(), "array", None):
-            convert(_ROWS)
+        flush_stale_pointers()
+
+
+def flush_stale_pointers() -> None:
+    """NumPy recycles its notes on what it converted lately. They point to those arrays until they are reused."""
+    if convert := getattr(_core(), "array", None):
+        convert(_ROWS)
 
 
 def _core() -> object:

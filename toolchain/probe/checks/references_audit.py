@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from .. import _native, journal
 from ..protocol import Calls, Encoded
+from .numpy_arrays import flush_stale_pointers
 from .references_blame import Balance, Leftover, debtors, explanation
 from .references_events import DEEDS, FAULTS, Audited, Breach, Miscount, NativeStack
 from .references_names import all_types, object_name, type_name
@@ -67,6 +68,7 @@ class Audit:
         journal.write(Audited(outcomes=alike, elsewhere=elsewhere, untraced=self.untraced))
 
     def _census(self, *, pointers: bool = True, loose: bool = False) -> list[Balance]:
+        flush_stale_pointers()
         unfreeze()
         for _ in range(3):
             if not collect():
@@ -162,8 +164,8 @@ class Audit:
 
     def _report_leaks(self, leftovers: dict[int, list[Leftover]]) -> None:
         for key, found in leftovers.items():
-            # The census leaves out the largest strings.
-            surplus = balance.beyond_pointers if (balance := _balance(key)) else found[0].amount
+            # The plain pass has shown the leak, which a stale pointer may hide here. The census lacks large strings.
+            surplus = balance.beyond_visible if (balance := _balance(key)) else found[0].amount
             for place in explanation(surplus, found) if surplus > 0 else ():
                 _report(place, "leak", is_named=False)
 

@@ -117,6 +117,7 @@ static int is_container(PyObject *object) {
 
 static int is_gone(Listed *item) {
     if (item->is_loose && *shadow_of((uintptr_t)item->object)) item->is_mortal = 0;
+    if (item->is_mortal && Py_REFCNT(item->object) >= 1 << 29) item->is_mortal = 0; /* interning made it immortal */
     return !item->is_mortal;
 }
 
@@ -164,6 +165,8 @@ static void enlist_if_object(uintptr_t start, size_t size, const Block *block, v
 
 static void conclude(Listed *item, int with_pointers) {
     int32_t count = Py_REFCNT(item->object) - PIN;
+    /* The table of interned strings is a dict, whose references are not counted. */
+    if (PyUnicode_CheckExact(item->object) && PyUnicode_CHECK_INTERNED(item->object)) count += 2;
     item->visible_drift = item->is_new ? 0 : count - item->visible - item->beyond_visible;
     item->pointer_drift = item->has_pointers ? count - item->pointers - item->beyond_pointers : 0;
     item->beyond_visible = count - item->visible;

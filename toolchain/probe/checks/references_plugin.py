@@ -15,6 +15,7 @@ from .references_audit import STUCK, Audit, Trial
 from .references_native import native
 
 _LEAST_SECONDS, _SLOWDOWN = 5, 30
+_SECONDS_FOR_CLEANING_UP = 2  # which may wait for the same thing
 
 
 class Auditing:
@@ -70,9 +71,13 @@ class Auditing:
         self.outcome = "failed"
         self.is_stuck = False
         signal(SIGALRM, self._give_up)
-        setitimer(ITIMER_REAL, _LEAST_SECONDS + _SLOWDOWN * self.seconds[trial.test])
+        setitimer(
+            ITIMER_REAL, _LEAST_SECONDS + _SLOWDOWN * self.seconds[trial.test], _SECONDS_FOR_CLEANING_UP
+        )
         try:
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=after)
+        except pytest.fail.Exception:  # the alarm rang within pytest
+            self.is_stuck = True
         finally:
             setitimer(ITIMER_REAL, 0)
         return STUCK if self.is_stuck else self.outcome
