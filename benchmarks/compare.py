@@ -120,7 +120,7 @@ class Bench:
     def setup(self) -> None:
         os.environ["SANENV_HOME"] = str(self.home)
         from toolchain.environment.venv import Venv
-        from toolchain.jobs.testing import checked_plan, open_environment
+        from toolchain.jobs.opening import checked_plan, open_environment
         from toolchain.recipe.settings import load_settings
 
         settings = load_settings(self.project(1), {"recipe": "asan-gcc"})

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from toolchain.findings.model import Frame, Report, Stack
-from toolchain.probe.protocol import Context, Selected
+from toolchain.probe.protocol import ContextBegan, Selected
 from toolchain.record.description import Description
 from toolchain.record.model import Attempt, LoadedModule, Observation, Process, Record, Step
 from toolchain.verdict.judge import judge
@@ -64,7 +64,7 @@ def seen(kind="heap-buffer-overflow", *, process=1, origin="project", test="test
     report = Report(
         sanitizer=sanitizer, kind=kind, stacks=(Stack(role="access", frames=(frame,)),), details=details or {}
     )
-    return Observation(report=report, process=process, context=Context(test=test, pid=10), **fields)
+    return Observation(report=report, process=process, context=ContextBegan(test=test, pid=10), **fields)
 
 
 def verdict(of):

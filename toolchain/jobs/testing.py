@@ -9,10 +9,7 @@ from pathlib import Path
 from toolchain.base.errors import ConfigError
 from toolchain.findings.model import Result
 from toolchain.jobs.opening import (
-    checked_plan,
     conclude_run,
-    lock_project,
-    open_environment,
     open_run,
     read_baseline,
 )
@@ -25,8 +22,6 @@ from toolchain.run.launch import launch
 from toolchain.run.passes import FURTHER_PASSES
 from toolchain.run.pytest_runner import Suite, launch_once, run_suite
 from toolchain.run.script_runner import run_script, user_variables
-
-__all__ = ["checked_plan", "lock_project", "open_environment", "run_command", "run_tests", "shell_variables"]
 
 _PYTEST_USAGE_ERROR = 4
 

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from . import _native, bookkeeping, checks, imports, journal, process
-from .protocol import ORDERS, Context, GaveUp, Orders
+from .protocol import ORDERS, ContextBegan, GaveUp, Orders
 from .pytest_tracking import Tracking
 from .resume import Resumption
 from .selection import Selection
@@ -45,7 +45,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     for part in filter(None, parts):
         plugins.register(part, f"sanenv-{type(part).__name__.strip('_').lower()}")
     _keep_bytecode_in(Path(process.config.scratch, "bytecode"))
-    with tracker.within(Context(phase="collection", collector="conftest")):
+    with tracker.within(ContextBegan(phase="collection", collector="conftest")):
         outcome = yield
     if outcome.excinfo:
         journal.write(GaveUp(message=f"{outcome.excinfo[0].__name__}: {outcome.excinfo[1]}"))

@@ -166,7 +166,7 @@ class RunnerStarted(Event, tag="pytest"):
     rerun: bool = False
 
 
-class Context(Event, tag="context"):
+class ContextBegan(Event, tag="context"):
     """A test, fixture or phase began. Allocations and reports carry its number."""
 
     number: int = 0

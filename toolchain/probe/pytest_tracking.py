@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from . import journal, process
-from .protocol import Context, Finished, NotCollected, TestEnded
+from .protocol import ContextBegan, Finished, NotCollected, TestEnded
 from .tracker import Tracker
 
 _LONGEST_FAILURE = 4000
@@ -26,7 +26,7 @@ class Tracking:
         if isinstance(collector, pytest.Class):
             yield
             return
-        with self.tracker.within(Context(phase="collection", collector=str(collector.path))):
+        with self.tracker.within(ContextBegan(phase="collection", collector=str(collector.path))):
             yield
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -55,8 +55,10 @@ class Tracking:
         # A fixture that outlives the test is not that test's doing.
         shared = fixturedef.scope != "function"
 
-        def context() -> Context:
-            return Context(phase=f"fixture {fixturedef.argname}", during=self.tracker.test, shared=shared)
+        def context() -> ContextBegan:
+            return ContextBegan(
+                phase=f"fixture {fixturedef.argname}", during=self.tracker.test, shared=shared
+            )
 
         with self.tracker.within(context()):
             yield
@@ -75,7 +77,7 @@ class Tracking:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self.tracker.push(Context(phase="shutdown"))
+        self.tracker.push(ContextBegan(phase="shutdown"))
         is_worker = hasattr(session.config, "workerinput")
         journal.write(Finished(status=int(session.exitstatus), worker=is_worker))
         if is_worker:  # xdist gives a worker little time to exit

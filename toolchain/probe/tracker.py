@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from . import _native, checks, journal, process
-from .protocol import HANG_SIGNAL, CollectorLeft, Context, RunnerStarted
+from .protocol import HANG_SIGNAL, CollectorLeft, ContextBegan, RunnerStarted
 
 
 class Tracker:
@@ -26,9 +26,9 @@ class Tracker:
         journal.write(self.started)
         os.environ["SANENV_PYTEST"] = str(self.pid)  # for native programs that the tests start
         self.contexts.clear()
-        self.push(Context(phase="session"), timed=False)
+        self.push(ContextBegan(phase="session"), timed=False)
 
-    def push(self, context: Context, *, timed: bool = True) -> None:
+    def push(self, context: ContextBegan, *, timed: bool = True) -> None:
         context.number, context.time = _native.new_context(), _native.now()
         journal.write(context)
         self.contexts.append((context.number, timed))
@@ -39,7 +39,7 @@ class Tracker:
         _native.enter(*self.contexts[-1])
 
     @contextmanager
-    def within(self, context: Context) -> Iterator[None]:
+    def within(self, context: ContextBegan) -> Iterator[None]:
         self.push(context)
         try:
             yield
@@ -57,7 +57,7 @@ class Tracker:
         _native.rearm()
         if process.config.free_lists:
             self._empty_free_lists()
-        self.push(Context(test=name))
+        self.push(ContextBegan(test=name))
         for check in checks.active:
             check.before_test(name)
 

@@ -26,7 +26,7 @@ class Journal:
     def __init__(self, folder: Path, description: Description) -> None:
         self.folder, self.description = folder, description
         self.module_paths: set[str] = set()
-        self.contexts: dict[int, events.Context] = {}
+        self.contexts: dict[int, events.ContextBegan] = {}
         self.calls: dict[str, events.Calls] = {}
         self._processes: dict[int, dict[str, Any]] = {}
         self._latest_with: dict[int, int] = {}  # by process id, which each new container hands out again
@@ -67,11 +67,11 @@ class Journal:
     def _writer(self, event: events.Event) -> dict[str, Any]:
         return self._processes[self.number_of(event.pid, event.serial)]
 
-    def context_at(self, time: int, number: int) -> events.Context | None:
+    def context_at(self, time: int, number: int) -> events.ContextBegan | None:
         """What was going on then, for that process."""
         steps = [step for step in self._step_starts if step.time <= time]
         if steps and steps[-1].phase:
-            return events.Context(phase=steps[-1].phase)
+            return events.ContextBegan(phase=steps[-1].phase)
         process = self._processes[number]
         runner = process if "runner" in process else self._processes.get(process.get("parent") or 0, {})
         timeline = [
@@ -187,7 +187,7 @@ class Journal:
         self._writer(event).update(runner=event.runner, second_run=event.rerun)
 
     @_add.register
-    def _(self, event: events.Context) -> None:
+    def _(self, event: events.ContextBegan) -> None:
         self.contexts[event.number] = event
         number = self.number_of(event.pid, event.serial)
         self._writer(event)["place"] = event.test or event.during or event.collector or event.phase

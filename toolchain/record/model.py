@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from toolchain.findings.model import Problem, Report, Stack
-from toolchain.probe.protocol import Context, Event, NotCollected, Selected
+from toolchain.probe.protocol import ContextBegan, Event, NotCollected, Selected
 from toolchain.record.description import Description
 from toolchain.record.messages import typed
 
@@ -81,7 +81,7 @@ class Observation(Struct, frozen=True, kw_only=True):
 
     report: Report
     process: int
-    context: Context | None = None
+    context: ContextBegan | None = None
     event: str = ""  # "abort", "hang" and "rule" are the probe's own reports
     importing: bool = False
     excuse: str = ""  # why what LSan calls leaked is not: "owned", "handle" or "immortal"
@@ -99,7 +99,7 @@ class Record(Struct, frozen=True, kw_only=True):
     selections: tuple[Selected, ...] = ()
     not_collected: tuple[NotCollected, ...] = ()
     steps: tuple[Step, ...] = ()
-    contexts: dict[int, Context] = {}  # by number
+    contexts: dict[int, ContextBegan] = {}  # by number
     modules: tuple[LoadedModule, ...] = ()
     observations: tuple[Observation, ...] = ()
     stacks: dict[str, Stack] = {}  # those that checks wrote as `Calls`, by key
