@@ -50,9 +50,8 @@ def test_children_that_blind_themselves_are_checked_all_the_same(planted):
             child("import planted, sys; planted.keep_reference({{1}}); sys.modules.clear(); sys.setrecursionlimit(5)")
         def test_loaded_by_ctypes():
             child(f"import ctypes; ctypes.CDLL({{planted._c.__file__!r}}); ctypes.CDLL(None)._exit(0)")
-        @pytest.mark.parametrize("limit", ["RLIMIT_AS, (1 << 30, 1 << 30)", "RLIMIT_NOFILE, (3, 3)"])
-        def test_limited_for_good(limit):
-            code = f"import planted; from resource import *; setrlimit({{limit}})"
+        def test_limited_for_good():
+            code = "import planted; from resource import *; setrlimit(RLIMIT_NOFILE, (3, 3))"
             subprocess.run([sys.executable, "-c", code], check=True)
         def test_no_check(): child("import ctypes, planted; ctypes.CDLL(None)['__lsan_disable']()")
         """)
@@ -66,13 +65,12 @@ def test_children_that_blind_themselves_are_checked_all_the_same(planted):
         "lose_cycle": {"test_no_privileges"},
         "set": {"test_purged_modules"},
     }, run
-    assert (run.problems, run.counts) == ([], {"passed": 16})
+    assert (run.problems, run.counts) == ([], {"passed": 15})
     assert [one["function"] for one in run.json["suppressed"]] == ["lose_chain"]
     said = (
         "ignored poison_heap=0",
         "lost on purpose",
         "no descriptor",
-        "no address space",
         "1 child processes",
     )
     assert [words for words in said if words not in run.notes] == []

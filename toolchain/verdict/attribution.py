@@ -54,7 +54,8 @@ def _in_test_file(report: Report, description: Description) -> bool:
         if file.startswith("<frozen importlib"):
             return False
         if frame.function == "<module>":
-            return file.startswith(description.root + os.sep)
+            # The record gives files in the project by their relative paths.
+            return file.startswith(description.root + os.sep) or not file.startswith((os.sep, "<"))
     return False
 
 

@@ -24,5 +24,5 @@ static PyObject *count_lines_of(PyObject *self, PyObject *path) {
     Py_RETURN_NONE;
 }
 
-static PyMethodDef methods[] = {{"count_lines_of", count_lines_of, METH_O, NULL}, {NULL}};
+static PyMethodDef methods[] = {{"count_lines_of", count_lines_of, METH_O, NULL}, {0}};
 EXPORT_METHODS(methods)

@@ -88,5 +88,5 @@ static PyObject *unreleased_buffer(PyObject *self, PyObject *unused) {
     return view_count ? describe_chain(&views[0].chain) : PyTuple_New(0);
 }
 
-static PyMethodDef methods[] = {{"unreleased_buffer", unreleased_buffer, METH_NOARGS, NULL}, {NULL}};
+static PyMethodDef methods[] = {{"unreleased_buffer", unreleased_buffer, METH_NOARGS, NULL}, {0}};
 EXPORT_METHODS(methods)

@@ -122,5 +122,5 @@ static PyObject *find_sites_in(PyObject *self, PyObject *args) {
     Py_RETURN_NONE;
 }
 
-static PyMethodDef methods[] = {{"find_sites_in", find_sites_in, METH_VARARGS, NULL}, {NULL}};
+static PyMethodDef methods[] = {{"find_sites_in", find_sites_in, METH_VARARGS, NULL}, {0}};
 EXPORT_METHODS(methods)

@@ -160,5 +160,5 @@ static PyObject *intercept_calls(PyObject *self, PyObject *args) {
     Py_RETURN_NONE;
 }
 
-static PyMethodDef methods[] = {{"intercept_calls", intercept_calls, METH_VARARGS, NULL}, {NULL}};
+static PyMethodDef methods[] = {{"intercept_calls", intercept_calls, METH_VARARGS, NULL}, {0}};
 EXPORT_METHODS(methods)

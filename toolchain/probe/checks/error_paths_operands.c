@@ -144,5 +144,5 @@ void *operand_wrapper(const Import *import) {
     return NULL;
 }
 
-static PyMethodDef methods[] = {{"replace_argument", replace_argument, METH_VARARGS, NULL}, {NULL}};
+static PyMethodDef methods[] = {{"replace_argument", replace_argument, METH_VARARGS, NULL}, {0}};
 EXPORT_METHODS(methods)

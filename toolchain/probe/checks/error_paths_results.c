@@ -74,6 +74,6 @@ static PyMethodDef methods[] = {
     {"read_debug_information", read_debug_information, METH_NOARGS, NULL},
     {"check_every_result", check_every_result, METH_O, NULL},
     {"complaint", complaint, METH_NOARGS, NULL},
-    {NULL},
+    {0},
 };
 EXPORT_METHODS(methods)

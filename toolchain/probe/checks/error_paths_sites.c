@@ -125,6 +125,6 @@ static PyMethodDef methods[] = {
     {"argument_of_site", argument_of_site, METH_O, NULL},
     {"fail_site", fail_site, METH_VARARGS, NULL},
     {"spare_site", spare_site, METH_NOARGS, NULL},
-    {NULL},
+    {0},
 };
 EXPORT_METHODS(methods)

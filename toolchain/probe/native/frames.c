@@ -209,7 +209,11 @@ static inline int kind_of_file(PyObject *name) {
 
 /* Whether only helpers have been called since the test runner last dispatched a hook or a message. */
 int runner_is_running(void) {
+#if PY_VERSION_HEX >= 0x030d0000
+    PyThreadState *thread = PyThreadState_GetUnchecked();
+#else
     PyThreadState *thread = _PyThreadState_UncheckedGet();
+#endif
     Frame *frame = thread && thread->interp == runner_interpreter ? TOP(thread) : NULL;
     for (int i = 0; i < MOST_FRAMES_SEARCHED && (frame = visible(frame)); i++, frame = CALLER(frame)) {
         int kind = kind_of_file(CODE(frame)->co_filename);
