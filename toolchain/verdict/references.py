@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -21,6 +22,7 @@ from toolchain.verdict.references_wording import breach_words, miscount_details,
 
 _ELSEWHERE = "no line of the project's native code explains it: the count is a dependency's or a test's doing"
 _GENERATED = "a fault of Cython's own runtime code, which the project cannot mend"
+_BINDING = "a binding library left its own failed call unchecked, which the project cannot mend"
 _REPEATED = "it happened only when the audit of references ran the test again"
 _FINDS_THE_LINE = (
     "Python code made this object, and native code kept a reference too many. "
@@ -171,8 +173,19 @@ def _excuse(report: Report) -> str | None:
     frames = [frame for stack in report.stacks for frame in stack.frames if frame.origin == "project"]
     if not report.stacks:
         return _ELSEWHERE
+    if _is_the_binding_s(report):
+        return _BINDING
     names = [frame.raw_function or frame.function or "" for frame in frames]
     return _GENERATED if names and all(name.startswith("__Pyx_") for name in names) else None
+
+
+def _is_the_binding_s(report: Report) -> bool:
+    """Within one line of the project's, its binding library met the failure and went on."""
+    frame, failed = place(report), report.injected
+    if report.kind != "call-with-exception" or not frame or not failed:
+        return False
+    through_glue = any(inner.glue for inner in takewhile(lambda one: one != frame, report.stacks[0].frames))
+    return through_glue and (frame.file, frame.line) == (failed.file, failed.line)
 
 
 def _crashes(audit: Record) -> Iterator[Report]:
