@@ -1,6 +1,6 @@
 """Measures sanenv beside the hand-made recipe, and prints ratios with their spread.
 
-python benchmarks/compare.py WORK_FOLDER [--only build,setup,suite,scale,others] [--repeats 3]
+python benchmarks/compare.py WORK_FOLDER [--only build,setup,real,suite,scale,others] [--compilers gcc] [--repeats 3]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from handmade import HandMade
@@ -19,7 +20,8 @@ from handmade import HandMade
 from toolchain.base.home import store_root
 
 ROOT = Path(__file__).resolve().parent.parent
-STEPS = ("build", "setup", "suite", "scale", "others")
+STEPS = ("build", "setup", "real", "suite", "scale", "others")
+RELEASES = ("ujson==6.1.0", "msgpack==1.2.4", "simplejson==4.3.0")
 TEST = """
 def test_{0}():
     values = [planted.fine(number) for number in range({0} % 7 + 10)]
@@ -48,8 +50,8 @@ def show(name: str, ours: list[float], theirs: list[float], unit: str = "s") -> 
 
 
 class Bench:
-    def __init__(self, work: Path, repeats: int) -> None:
-        self.work, self.repeats = work, repeats
+    def __init__(self, work: Path, repeats: int, compilers: list[str]) -> None:
+        self.work, self.repeats, self.compilers = work, repeats, compilers
         self.hand = HandMade("asan-gcc", work / "hand-asan-gcc")
         self.home = work / "store-asan-gcc"
 
@@ -86,7 +88,7 @@ class Bench:
         return folder
 
     def build(self) -> None:
-        for recipe in ("asan-gcc", "asan-clang"):
+        for recipe in (f"asan-{name}" for name in self.compilers):
             hand, home = HandMade(recipe, self.work / f"hand-{recipe}"), self.work / f"store-{recipe}"
             hand.fetch()
             shutil.rmtree(home, ignore_errors=True)
@@ -150,6 +152,29 @@ class Bench:
         self.hand.run(self.hand.venv / "bin/pip", "install", self.project(1))
         return lambda: self.hand.run(self.hand.venv / "bin/pytest", "-s", "tests", cwd=project)
 
+    def real(self) -> None:
+        """Each release's own suite, run again with nothing changed."""
+        self.hand.make_venv()
+        for release in RELEASES:
+            out, copy = self.work / "out", self.work / release.partition("==")[0]
+            self.sanenv("test", release, "--out", out, "-n", 2)
+            run = json.loads((out / "findings.json").read_text())["runs"][0]
+            shutil.rmtree(copy, ignore_errors=True)
+            shutil.copytree(run["project"], copy)
+            plugins = [
+                name for name in run["packages"] if name.startswith("pytest-") and name != "pytest-xdist"
+            ]
+            self.hand.run(self.hand.venv / "bin/pip", "install", "-e", copy, *plugins)
+            jobs: dict[str, Job] = {
+                "hand": partial(self.hand.run, self.hand.venv / "bin/pytest", "-s", cwd=copy),
+                "": partial(self.sanenv, "test", release, "--out", out),
+                ", -n 2": partial(self.sanenv, "test", release, "--out", out, "-n", 2),
+            }
+            jobs["hand"]()
+            rounds = [{name: seconds(job) for name, job in jobs.items()} for _ in range(self.repeats)]
+            for name in ("", ", -n 2"):
+                show(f"{release}{name}", [one[name] for one in rounds], [one["hand"] for one in rounds])
+
     def suite(self) -> None:
         for kind, test in (("trivial", TEST), ("working", WORKING_TEST)):
             project = self.project(5000, test=test)
@@ -205,11 +230,12 @@ def main() -> None:
         "work", type=Path, help="kept between runs; the later steps use what `build` left there"
     )
     parser.add_argument("--only", default=",".join(STEPS))
+    parser.add_argument("--compilers", default="gcc,clang", help="for the cold builds")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    bench = Bench(arguments.work.resolve(), arguments.repeats)
+    bench = Bench(arguments.work.resolve(), arguments.repeats, arguments.compilers.split(","))
     print("| Step | sanenv | Compared with | Ratio |\n|---|---|---|---|")
     for step in arguments.only.split(","):
         getattr(bench, step)()
