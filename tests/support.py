@@ -15,7 +15,9 @@ SANENV = [sys.executable, "-m", "toolchain"]
 
 def sanenv(*args, env=None, **options):
     """Run the real command line; a traceback is a failure whatever the status."""
-    options = {"capture_output": True, "text": True, "errors": "replace", "timeout": 1200, **options}
+    options = {"capture_output": True, "text": True, "timeout": 1200, **options}
+    if options["text"]:
+        options["errors"] = "replace"  # pytest prints a name that is not UTF-8 as it is
     done = subprocess.run([*SANENV, *map(str, args)], env={**os.environ, **(env or {})}, **options)
     assert "this is a bug in sanenv" not in str(done.stderr), done.stderr
     return done
