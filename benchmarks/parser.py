@@ -6,11 +6,11 @@ The marks are met by all but the last log, in which every line is a report. On a
 
 | Log | 20 MB | 200 MB | Growth | Speed | Peak memory |
 |---|--:|--:|--:|--:|--:|
-| use-after-free reports | 0.8 s | 5.4 s | 6.6x | 37 MB/s | 40 MB |
-| leak records | 0.9 s | 6.3 s | 7.4x | 32 MB/s | 36 MB |
-| reports with timestamps, colour and CRLF | 0.8 s | 5.4 s | 6.9x | 37 MB/s | 41 MB |
-| mostly pytest output | 0.6 s | 3.0 s | 5.5x | 66 MB/s | 37 MB |
-| UBSan lines without stacks | 2.0 s | 18.1 s | 9.0x | 11 MB/s | 35 MB |
+| use-after-free reports | 0.6 s | 5.0 s | 7.8x | 40 MB/s | 37 MB |
+| leak records | 1.0 s | 6.8 s | 7.2x | 29 MB/s | 35 MB |
+| reports with timestamps, colour and CRLF | 0.8 s | 6.8 s | 8.3x | 30 MB/s | 39 MB |
+| mostly pytest output | 0.5 s | 4.2 s | 7.9x | 47 MB/s | 35 MB |
+| UBSan lines without stacks | 2.3 s | 17.7 s | 7.6x | 11 MB/s | 36 MB |
 """
 
 from __future__ import annotations
