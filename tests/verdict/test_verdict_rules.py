@@ -191,6 +191,10 @@ class TestProofs:
         assert (result.exit_code, sanitizer in result.runs[0].sanitizers) == (3, False)
         assert "so it showed" in result.problems[0].message
 
+    def test_where_nothing_was_loaded_nothing_is_claimed(self):
+        unloaded = record(replace(RUNNER, has_project=False), description={"checks": ("assertions",)})
+        assert [(run.sanitizers, run.checks) for run in judge(unloaded).runs] == [((), ())]
+
     def test_no_proof_at_all_is_a_lapse(self):
         assert verdict(record(replace(RUNNER, proved=frozenset({"leak"})))) == (3, ["check-lapsed"])
 

@@ -20,6 +20,8 @@ def rule(record: Record, result: Result) -> Result:
     result = added(result, _objections(record))
     checked = tuple(name for name in record.description.sanitizers if _was_checked(name, record))
     is_complete = all(run.complete for run in result.runs) and not result.problems
+    if not checked:  # the other checks stand on the sanitizers
+        result = with_run(result, checks=())
     return with_run(result, sanitizers=checked, complete=is_complete)
 
 
