@@ -51,7 +51,7 @@ class Resumption:
 
     def _run_in_fork(self, config: pytest.Config, waiting: dict[str, pytest.Item]) -> bool:
         """True in this process once a runner has died; False in the process that should run the tests."""
-        runner = fork_if_safe()
+        runner = _fork_if_safe()
         if runner is None:
             return False
         if runner == 0:
@@ -93,7 +93,7 @@ class Resumption:
                 _report_crash(waiting.pop(name))
 
 
-def fork_if_safe() -> int | None:
+def _fork_if_safe() -> int | None:
     """Other threads would be missing from a fork; then sanenv restarts pytest after each crash instead."""
     sys.stdout.flush()
     sys.stderr.flush()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -74,6 +75,11 @@ class LoadedModule(Struct, frozen=True, kw_only=True):
     is_extension: bool = True
     has_lines: bool = True
     system_libraries: tuple[str, ...] = ()  # uninstrumented ones that it links
+
+
+def module_name(path: str) -> str:
+    """What is the same in every build of an ELF file: its name without tags and version."""
+    return os.path.basename(path).partition(".")[0]
 
 
 class Observation(Struct, frozen=True, kw_only=True):

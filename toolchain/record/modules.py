@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 
 from toolchain.environment import elf
 from toolchain.findings import known
 from toolchain.record.description import Description
-from toolchain.record.model import LoadedModule
+from toolchain.record.model import LoadedModule, module_name
 
 
 def inspect_modules(paths: Iterable[str], description: Description) -> tuple[LoadedModule, ...]:
     runtime = "thread" if "thread" in description.sanitizers else "address"
     built_here = (f"{description.workspace}/source/", f"{description.workspace}/work/")
     found = {path: elf.inspect(path, runtime) for path in sorted(paths) if "/_sanenv_probe/" not in path}
-    listed = {_stem(path) for path in found}
+    listed = {module_name(path) for path in found}
     return tuple(
         LoadedModule(
             path=path,
@@ -25,15 +24,11 @@ def inspect_modules(paths: Iterable[str], description: Description) -> tuple[Loa
             is_extension=file.is_extension,
             has_lines=file.has_lines,
             system_libraries=tuple(
-                name for name in file.needed if _stem(name) not in listed and not _is_runtime(name)
+                name for name in file.needed if module_name(name) not in listed and not _is_runtime(name)
             ),
         )
         for path, file in found.items()
     )
-
-
-def _stem(path: str) -> str:
-    return os.path.basename(path).partition(".")[0]
 
 
 def _is_runtime(library: str) -> bool:

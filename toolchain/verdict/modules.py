@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from toolchain.findings.model import Module, Problem, Result
 from toolchain.record import progress
-from toolchain.record.model import LoadedModule, Record
+from toolchain.record.model import LoadedModule, Record, module_name
 from toolchain.verdict.adding import added, some
 from toolchain.verdict.tests import nothing_ran
 
@@ -76,8 +76,4 @@ def _is_stale(module: LoadedModule, record: Record) -> bool:
     if module.is_own or path.startswith(f"{description.workspace}/venv/"):
         return False
     in_tree = path.startswith(description.root + os.sep) and not path.startswith(description.workspace)
-    return (in_tree and module.is_extension) or _stem(path) in map(_stem, description.modules)
-
-
-def _stem(path: str) -> str:
-    return os.path.basename(path).partition(".")[0]
+    return (in_tree and module.is_extension) or module_name(path) in map(module_name, description.modules)

@@ -50,9 +50,10 @@ def nothing_ran(record: Record) -> bool:
 
 def _problems(record: Record, counts: TestCounts) -> Iterator[Problem]:
     fatal = progress.fatal_collectors(record)
-    broken = {one.test: one.message for one in record.not_collected if one.outcome == "failed"}
-    broken = {name: text for name, text in broken.items() if not any(path.endswith(name) for path in fatal)}
-    if nothing_ran(record):
+    failed = dict.fromkeys(one.test for one in record.not_collected if one.outcome == "failed")
+    broken = [name for name in failed if not any(path.endswith(name) for path in fatal)]
+    is_empty = nothing_ran(record)
+    if is_empty:
         only_skips = counts.skipped and not counts.failed + counts.not_run
         yield Problem(
             code="no-tests",
@@ -63,10 +64,10 @@ def _problems(record: Record, counts: TestCounts) -> Iterator[Problem]:
     elif broken:
         yield Problem(
             code="not-collected",
-            message=f"The tests of {some(list(broken))} could not be collected, and did not run.",
+            message=f"The tests of {some(broken)} could not be collected, and did not run.",
             remedy=_import_remedy(record),
         )
-    if counts.not_run and not counts.failed and not nothing_ran(record):
+    if counts.not_run and not counts.failed and not is_empty:
         yield Problem(
             code="tests-not-run",
             message=f"{counts.not_run} of the selected tests did not run.",
