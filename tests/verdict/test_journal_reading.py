@@ -2,6 +2,7 @@
 
 import struct
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -110,3 +111,19 @@ def test_a_folder_with_the_user_s_file_of_such_a_name_is_refused(tmp_path, name)
     with pytest.raises(ConfigError, match=name), claim_folder(tmp_path, is_default=False):
         pass
     assert (tmp_path / name).read_text() == '{"mine": 1}'
+
+
+def test_a_run_that_was_stopped_between_two_steps_is_no_success(tmp_path):
+    """Only under `sanenv env` is a folder without a result not a sign of that."""
+    library = tmp_path / "ring.so"
+    events = (
+        *(p.Started(pid=2, serial=1), p.ProjectLoaded(pid=2, serial=1)),
+        *(p.Proof(pid=2, serial=1, sanitizer="address"), p.ModuleLoaded(path=str(library))),
+    )
+    read(tmp_path, *events)
+    codes = {}
+    for is_shell in (True, False):
+        description = Description(is_shell=is_shell, expects_tests=False, sanitizers=("address",))
+        (tmp_path / "session.json").write_bytes(msgspec.json.encode(description))
+        codes[is_shell] = {problem.code for problem in load_inputs([str(tmp_path)]).problems}
+    assert codes[False] - codes[True] == {"unfinished-run"}
