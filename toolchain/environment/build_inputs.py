@@ -10,10 +10,11 @@ from enum import IntEnum
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from toolchain.base.files import fingerprint, write_atomic
 from toolchain.environment import tree
-from toolchain.environment.build_record import BuildRecord
+from toolchain.environment.build_record import BuildRecord, Event, files_read
 from toolchain.environment.model import Workspace
 
 _CANARY = ".sanenv-canary"
@@ -26,9 +27,10 @@ _METADATA = re.compile(
 
 class Rebuild(IntEnum):
     NOTHING = 0
-    INCREMENTAL = 1  # on top of the last build's generated files
-    CLEAN = 2  # from a fresh copy; objects whose command and inputs are the same are still used again
-    FROM_SCRATCH = 3
+    REPLAY = 1  # only the compiler's and the linker's commands
+    INCREMENTAL = 2  # on top of the last build's generated files
+    CLEAN = 3  # from a fresh copy; objects whose command and inputs are the same are still used again
+    FROM_SCRATCH = 4
 
 
 class Inputs(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,6 +38,8 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
 
     read: frozenset[str] = frozenset()  # by any program of any build so far
     compiled: frozenset[str] = frozenset()  # by the compiler
+    # Read or written by anything but the commands that can be repeated; None if that is not known.
+    handled: frozenset[str] | None = None
     outside: tree.Listing = {}  # headers and libraries, by absolute path
 
 
@@ -60,19 +64,44 @@ def watch_reads(workspace: Workspace, sources: tree.Listing) -> None:
 
 
 def collect_inputs(workspace: Workspace, sources: tree.Listing, before: Inputs) -> Inputs:
-    def was_read(name: str) -> bool:
+    record = BuildRecord(workspace.folder / "work")
+    began = max((time for _, time in _listing([str(record.folder / "headers")]).values()), default=0)
+    read, written = set(), set()
+    for name in sources:
         path = f"{workspace.copy}/{name}"
-        return os.path.islink(path) or not os.path.exists(path) or os.stat(path).st_atime_ns != 0
-
-    record, copy = BuildRecord(workspace.folder / "work"), f"{workspace.copy.resolve()}/"
-    compiled = set(map(os.path.realpath, set().union(*record.compiled_from().values())))
-    ours = (f"{workspace.folder.resolve()}/", f"{workspace.interpreter.prefix.resolve()}/")
-    linked = {path for path in record.linked_in() if not os.path.realpath(path).startswith(ours)}
-    return Inputs(
-        read=before.read | set(filter(was_read, sources)),
-        compiled=frozenset(path.removeprefix(copy) for path in compiled if path.startswith(copy)),
-        outside=_listing({path for path in compiled if not path.startswith(ours)} | linked),
+        if os.path.islink(path) or not os.path.exists(path) or (found := os.stat(path)).st_atime_ns != 0:
+            read.add(name)
+        elif found.st_mtime_ns > began:
+            written.add(name)
+    linked = {path for path in record.linked_in() if not os.path.realpath(path).startswith(_ours(workspace))}
+    inputs = Inputs(
+        read=before.read | read,
+        handled=None if before.handled is None else before.handled | read | written,
+        outside=_listing(linked),
     )
+    return add_inputs(workspace, inputs, record.compilations())
+
+
+def add_inputs(workspace: Workspace, inputs: Inputs, compilations: Iterable[Event]) -> Inputs:
+    paths, copy, ours = files_read(compilations), f"{workspace.copy.resolve()}/", _ours(workspace)
+    compiled = {path.removeprefix(copy) for path in paths if path.startswith(copy)}
+    return replace(
+        inputs,
+        read=inputs.read | compiled,
+        compiled=inputs.compiled | compiled,
+        outside=inputs.outside | _listing(path for path in paths if not path.startswith(ours)),
+    )
+
+
+def starting_afresh(workspace: Workspace, inputs: Inputs, rebuild: Rebuild) -> Inputs:
+    """A clean build shows anew who handles each file, unless Cargo or a script remembers the last one."""
+    remembers = workspace.settings.values.before_build or (workspace.folder / "work" / "cargo").exists()
+    is_fresh = rebuild is Rebuild.FROM_SCRATCH or (rebuild is Rebuild.CLEAN and not remembers)
+    return replace(inputs, handled=frozenset()) if is_fresh else inputs
+
+
+def _ours(workspace: Workspace) -> tuple[str, str]:
+    return f"{workspace.folder.resolve()}/", f"{workspace.interpreter.prefix.resolve()}/"
 
 
 def _listing(paths: Iterable[str]) -> tree.Listing:
@@ -96,6 +125,8 @@ def needed_rebuild(
             return Rebuild.CLEAN if _HEADER.search(name) or name.endswith(_CYTHON) else Rebuild.INCREMENTAL
         if name not in now:
             return Rebuild.CLEAN
+        if name in only_compiled and name in before and not is_shipped:
+            return Rebuild.REPLAY
         if name in inputs.compiled or name.endswith(".rs") or _is_metadata(name):
             return Rebuild.INCREMENTAL
         # Timestamps, by which generated files are renewed, miss what a generator includes or imports.
@@ -112,6 +143,7 @@ def needed_rebuild(
 
     if _listing(inputs.outside) != inputs.outside:
         return Rebuild.CLEAN
+    only_compiled = inputs.compiled - inputs.handled if inputs.handled is not None else frozenset()
     needed = Rebuild.NOTHING
     for name in tree.changes(before, now):
         if (needed := max(needed, needed_for(name))) is Rebuild.CLEAN:
@@ -130,8 +162,5 @@ def _was_imported(module: Path) -> bool:
 def forget_objects(workspace: Workspace, changed: Iterable[str]) -> None:
     """Those compiled from a changed file, which a hand-written makefile may not know."""
     paths = {os.path.realpath(workspace.copy / name) for name in changed}
-    compiled = BuildRecord(workspace.folder / "work").compiled_from()
-    stale = {name for name in set().union(*compiled.values()) if os.path.realpath(name) in paths}
-    for output, inputs in compiled.items():
-        if inputs & stale:
-            Path(output).unlink(missing_ok=True)
+    for event in BuildRecord(workspace.folder / "work").readers_of(paths):
+        Path(event.path(event.output)).unlink(missing_ok=True)

@@ -23,6 +23,7 @@ from toolchain.environment.build_inputs import (
     collect_inputs,
     forget_objects,
     needed_rebuild,
+    starting_afresh,
     watch_reads,
 )
 from toolchain.environment.build_record import BuildRecord
@@ -56,6 +57,7 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     inputs: Inputs = Inputs()
     built: Built | None = None  # None while a build is under way or has failed
     module_times: tuple[int, ...] = ()
+    lacks_wheel: bool = False  # the modules were replaced where they are installed
 
 
 def environments_folder() -> Path:
@@ -102,7 +104,8 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
     settings, values, folder = workspace.settings, workspace.settings.values, workspace.folder
     plan = workspace.interpreter.plan
     locked = lockfile.locked_for(plan, settings.project) if values.locked else lockfile.Locked()
-    wanted = find_test_dependencies(settings)
+    sources = tree.list_sources(workspace.root)
+    wanted = find_test_dependencies(settings, sources if workspace.root == settings.project else None)
     before = read_state(folder)
     now = State(
         project=str(settings.project),
@@ -112,7 +115,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
         flags=fingerprint(extension_flags(workspace.interpreter, values)),
         probe=probe_install.probe_version(),
         tools=tuple(sorted({"pytest", *tools, *(() if values.locked else before.tools)})),
-        sources=tree.list_sources(workspace.root),
+        sources=sources,
     )
     changed = tree.changes(before.sources, now.sources)
     venv = Venv(workspace, workspace.venv)
@@ -128,15 +131,24 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
     has_old_flags = before.flags != now.flags and bool(values.before_build or values.build_command)
     new_venv = rebuild is Rebuild.FROM_SCRATCH or has_old_flags or before.venv != now.venv
     new_venv = new_venv or (not built and venv.damage() is not None)
-    if rebuild or new_venv or (before.probe, before.tools) != (now.probe, now.tools):
+    reinstalls = new_venv or (before.probe, before.tools) != (now.probe, now.tools)
+    if rebuild is Rebuild.REPLAY:
+        replayed = None if reinstalls else _replay(workspace, before, now, changed)
+        rebuild = Rebuild.NOTHING if replayed else Rebuild.INCREMENTAL
+        now = replayed or now
+    elif not (rebuild or reinstalls):
+        tree.copy_changes(workspace.root, workspace.copy, changed, first=False)
+        now = replace(now, lacks_wheel=before.lacks_wheel)
+    if rebuild or reinstalls:
         with alone(lock_path(f"{folder.name}.use"), "this project's environment"):
             (folder / STATE).unlink(missing_ok=True)
             if has_old_flags or not built:
                 remove_tree(folder / "build-venv")
             if has_old_flags:
                 remove_tree(folder / "repositories")
-            # These build again whenever they install.
-            rebuild = max(rebuild, Rebuild(values.editable or bool(values.build_command)))
+            if values.editable or values.build_command or before.lacks_wheel:  # no wheel to install again
+                rebuild = max(rebuild, Rebuild.INCREMENTAL)
+            now = replace(now, inputs=starting_afresh(workspace, now.inputs, rebuild))
             _refresh_sources(workspace, now, changed, rebuild)
             workspace.log.unlink(missing_ok=True)
             write_compilers(folder / "compilers", workspace.interpreter, values)
@@ -148,8 +160,6 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
             if rebuild:
                 now = replace(now, inputs=collect_inputs(workspace, now.sources, now.inputs))
             probe_install.install_probe(venv.site_packages, workspace, built)
-    else:
-        tree.copy_changes(workspace.root, workspace.copy, changed, first=False)
     assert built is not None
     if edited := [workspace.root / name for name in (now.sources if new_venv or rebuild else changed)]:
         from toolchain.interpreter.cpython_tests import add_cpython_tests
@@ -174,6 +184,20 @@ def _needed_rebuild(workspace: Workspace, before: State, now: State) -> Rebuild:
     if needed and not all(os.path.lexists(f"{workspace.copy}/{name}") for name in before.sources):
         return Rebuild.CLEAN
     return needed
+
+
+def _replay(workspace: Workspace, before: State, now: State, changed: list[str]) -> State | None:
+    values, folder = workspace.settings.values, workspace.folder
+    if values.editable or values.build_command:
+        return None
+    from toolchain.environment.replay import replay
+
+    assert before.built is not None
+    with alone(lock_path(f"{folder.name}.use"), "this project's environment"):
+        write_atomic(folder / STATE, msgspec.json.encode(now))  # with nothing built, should this be cut short
+        tree.copy_changes(workspace.root, workspace.copy, changed, first=False)
+        inputs = replay(workspace, before.built, now.inputs, now.inputs.compiled.intersection(changed))
+    return replace(now, inputs=inputs, lacks_wheel=True) if inputs else None
 
 
 def _install(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked, *, rebuild: bool) -> Built:

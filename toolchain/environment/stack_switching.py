@@ -17,11 +17,12 @@ _C_OR_CXX = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".hxx")
 
 def file_that_switches_stacks(source: Path, architecture: str) -> str:
     """The first one, or nothing."""
-    if not (moves_stack := _MOVES_STACK.get(architecture)):
-        return ""
     names = sorted(name for name in tree.list_sources(source) if name.endswith(_C_OR_CXX))
-    for name in names:
-        code = tree.read_unnoticed(source / name)
-        if b"asm" in code and moves_stack.search(code):
-            return name
-    return ""
+    return next(
+        (name for name in names if switches_stacks(tree.read_unnoticed(source / name), architecture)), ""
+    )
+
+
+def switches_stacks(code: bytes, architecture: str) -> bool:
+    moves_stack = _MOVES_STACK.get(architecture)
+    return bool(moves_stack and b"asm" in code and moves_stack.search(code))

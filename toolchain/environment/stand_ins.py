@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from toolchain.base.files import write_atomic
+from toolchain.base.files import file_sha256, write_atomic
 from toolchain.environment.check_flags import check_flags
 from toolchain.environment.outlined_checks import CHECKS_AS_CALLS, audits_references
 from toolchain.interpreter import host
@@ -16,6 +16,7 @@ from toolchain.interpreter.model import Interpreter
 from toolchain.recipe.settings import SettingsFile
 
 _ANNOUNCE = Path(__file__).with_name("announce.c")
+_UNNOTICED = Path(__file__).with_name("unnoticed.c")
 _SCRIPTS = Path(__file__).with_name("shell")
 # gcc merges these with a following cast, which UBSan then misses. Code that needs them as constants goes without.
 _UNMERGED_ROUNDING = [f"-fno-builtin-{name}" for name in ("ceil", "ceilf", "floor", "floorf")]
@@ -84,6 +85,7 @@ def write_compilers(folder: Path, interpreter: Interpreter, settings: SettingsFi
     compiler.compile(_ANNOUNCE.name, "-fPIC", "-c", _ANNOUNCE, "-o", announce)
     lists = extension_flags(interpreter, settings)
     lists |= {"launcher": find_launcher(interpreter.recipe.compiler), "announce": [str(announce)]}
+    lists["hider"] = [str(_hider(folder, interpreter))]
     for program, names in ((compiler.cc, ("cc", "gcc", "clang")), (compiler.cxx, ("c++", "g++", "clang++"))):
         real = [program, *compiler.driver_flags]
         for name in dict.fromkeys([*names, os.path.basename(program)]):
@@ -99,6 +101,15 @@ def write_compilers(folder: Path, interpreter: Interpreter, settings: SettingsFi
     _write_script(folder / "rustc-wrapper", "rustc.sh", rustflags=_rust_flags(folder, interpreter, settings))
     for kind in ("instrumenting", "plain"):
         (folder / kind / host.COMPILER_MARKER).touch()
+
+
+def _hider(folder: Path, interpreter: Interpreter) -> Path:
+    library = folder / f"unnoticed-{file_sha256(_UNNOTICED)[:8]}.so"
+    if not library.exists():
+        partial = library.with_suffix(".partial")
+        interpreter.compiler.compile(_UNNOTICED.name, "-fPIC", "-shared", _UNNOTICED, "-o", partial, "-ldl")
+        partial.replace(library)
+    return library
 
 
 def _write_script(path: Path, script: str, **lists: Sequence[str]) -> None:

@@ -106,6 +106,8 @@ def _vendored(root: Path, compiled: set[str]) -> set[str]:
 
 
 def changes(before: Listing, after: Listing) -> list[str]:
+    if before == after:
+        return []
     return [name for name in before.keys() | after.keys() if before.get(name) != after.get(name)]
 
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
 from toolchain.base.files import read_text
-from toolchain.environment import tree
 from toolchain.environment.dependencies.model import Plugin, Project
 from toolchain.environment.dependencies.pytest_settings import pytest_settings
 
@@ -61,9 +60,10 @@ _PARAMETERS = re.compile(r"parametrize\(\s*(\[[^\]]*|\([^)]*|\"[^\"]*|'[^']*)")
 _REGISTERED = re.compile(r"[\"']markers[\"'],\s*f?[\"'](\w+)")
 
 
-def plugins_in_use(project: Project, pytest_args: Sequence[str]) -> tuple[Plugin, ...]:
+def plugins_in_use(project: Project, pytest_args: Sequence[str], files: Iterable[str]) -> tuple[Plugin, ...]:
+    """`files` are the project's, relative to its folder."""
     found: dict[str, Plugin] = {}
-    for (kind, name), place in _names_used(project, pytest_args).items():
+    for (kind, name), place in _names_used(project, pytest_args, files).items():
         for package, known in _KNOWN.items():
             if kind == "plugin":
                 named = name.replace("_", "-").startswith(package)
@@ -78,7 +78,9 @@ def plugins_in_use(project: Project, pytest_args: Sequence[str]) -> tuple[Plugin
     return tuple(found[package] for package in sorted(found))
 
 
-def _names_used(project: Project, pytest_args: Sequence[str]) -> dict[tuple[str, str], str]:
+def _names_used(
+    project: Project, pytest_args: Sequence[str], files: Iterable[str]
+) -> dict[tuple[str, str], str]:
     """The first place of each kind and name, less those that the project defines for itself."""
     file, settings = pytest_settings(project.folders)
     used = {("option", word): "pytest-args" for word in pytest_args}
@@ -89,8 +91,13 @@ def _names_used(project: Project, pytest_args: Sequence[str]) -> dict[tuple[str,
     )
     used |= {("plugin", name): file for name in required}
     own = {("marker", name) for name in re.findall(r"^\s*(\w+)", settings.get("markers", ""), re.MULTILINE)}
-    for name in sorted(tree.list_sources(project.folder)):
-        if _TEST_FILE.search(name) and not _NOT_OWN.search(name) and (project.folder / name).is_file():
+    for name in sorted(files):
+        if (
+            name.endswith(".py")
+            and _TEST_FILE.search(name)
+            and not _NOT_OWN.search(name)
+            and (project.folder / name).is_file()
+        ):
             text = read_text(project.folder / name)
             own |= {("marker", marker) for marker in _REGISTERED.findall(text)}
             for kind, word in _names_in(text):

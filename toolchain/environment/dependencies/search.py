@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from packaging.specifiers import SpecifierSet
 
 from toolchain.base.errors import ConfigError
+from toolchain.environment import tree
 from toolchain.environment.dependencies import (
     cibuildwheel,
     groups,
@@ -33,11 +34,14 @@ _FURTHER_KINDS = (hatch, poetry, pdm, tox, nox, tests_require)
 _OLDEST_PYTEST = 7  # that the probe works in
 
 
-def find_test_dependencies(settings: Settings) -> Wanted:
+def find_test_dependencies(settings: Settings, files: Iterable[str] | None = None) -> Wanted:
+    """`files` are the project's, if they have been listed already."""
     values, project = settings.values, _project(settings)
     given = values.test_requires, values.test_extras, values.test_groups, values.requirements
     if all(value is None for value in given):
-        return _Search(project, settings).wanted()
+        return _Search(project, settings).wanted(
+            tree.list_sources(project.folder) if files is None else files
+        )
     requires, extras, chosen, files = (value or () for value in given)
     arguments = (*arguments_of(requires), *(word for file in files for word in ("-r", file)))
     found = Flattened(
@@ -67,7 +71,7 @@ class _Search:
         self.project, self.values = project, settings.values
         self.notes: list[str] = []
 
-    def wanted(self) -> Wanted:
+    def wanted(self, files: Iterable[str]) -> Wanted:
         main = [one for kind in _MAIN_KINDS for one in kind.declared(self.project) if one]
         further: list[Declared] = []
         for kind in _FURTHER_KINDS:
@@ -85,7 +89,7 @@ class _Search:
             self.notes.append(f"cibuildwheel's settings that are not followed: {', '.join(keys)}")
         plugins: tuple[Plugin, ...] = ()
         with self._skipping_faults():
-            plugins = plugins_in_use(self.project, self.values.pytest_args)
+            plugins = plugins_in_use(self.project, self.values.pytest_args, files)
         return Wanted(
             lines=(*lines, *more),
             extras=needed_extras,

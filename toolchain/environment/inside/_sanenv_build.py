@@ -1,5 +1,6 @@
-"""Speeds up the Python processes of a build. It runs in the instrumented interpreter, and stands alone."""
+"""Speeds up and watches the Python processes of a build. It runs in the instrumented interpreter, and stands alone."""
 
+import atexit
 import os
 import sys
 
@@ -21,6 +22,17 @@ def start(allocator: str) -> None:
         # A third of Cython's time goes on the sanitizer's allocator.
         os.execve(sys.executable, sys.orig_argv, {**os.environ, "PYTHONMALLOC": allocator, _RESTARTED: "1"})
     sys.meta_path.insert(0, _AfterSetuptools())
+    atexit.register(_note_libraries, os.environ["SANENV_BUILD_RECORD"])
+
+
+def _note_libraries(record: str) -> None:
+    """A build that loads a module of its own may make other files from it."""
+    try:
+        with open("/proc/self/maps", "rb") as maps, open(f"{record}/loaded", "ab", buffering=0) as loaded:
+            names = {line.rpartition(b"/")[2].replace(b" (deleted)", b"") for line in maps if b".so" in line}
+            loaded.write(b"".join(names))
+    except OSError:
+        return
 
 
 def _is_busy(command: "list[str]") -> bool:
