@@ -120,3 +120,24 @@ def test_debug_follows_a_child_and_leaves_a_prompt_on_a_terminal(project):
         assert process.wait(60) == 0
     os.close(screen)
     assert re.search(rb'stopped at the fault.*slots\[1\].*File "<string>", line 1', shown, re.S), shown
+
+
+@pytest.mark.parametrize(
+    ("source", "selection", "shown"),
+    [
+        (
+            "tests/projects/backends/cython",
+            "sum",
+            "In Cython, sample.pyx:8: total += numbers[index]  # the fault\n",
+        ),
+        ("planted", "index_spare_capacity", "return PyFloat_FromDouble(values[eight]);"),
+    ],
+)
+def test_debug_in_cython_and_in_cxx(tmp_path, source, selection, shown):
+    need("gdb")
+    project = Project(tmp_path, source)
+    assert project.test("--", "-k", selection).status == 1
+    done = project.sanenv("debug", 1, *GDB)
+    stopped = done.stdout.partition("sanenv: stopped at")[2]
+    assert done.status == 0 and shown in stopped, done
+    assert re.search(r'File ".*test_\w+\.py", line \d+, in test_', stopped), done

@@ -1,7 +1,9 @@
 """Runs inside gdb, after py_bt.py: lets the program and all its children run until one is at the finding's place."""
 
 import json
+import linecache
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,8 @@ _REPORTERS = ("__asan_on_error", "__ubsan_on_report", "__tsan_on_report", "repor
 _TEST_BEGINS = "rearm"  # of the probe
 _DEEPEST = 200
 _FIXED_ADDRESS = b"\x02\x00"  # ELF's type of a program that is not position-independent
+_CYTHON_PLACE = re.compile(r'\s*/\* "(.+)":(\d+)$')
+_CYTHON_MARK = "# <<<<<<<<<<<<<<"
 _SETTINGS = """
     set pagination off
     set confirm off
@@ -172,6 +176,20 @@ def _is_at(frame: Any, place: Json) -> bool:
     return _start_of(address) in (pc, _start_of(pc - 1) if pc != gdb.newest_frame().pc() else pc)
 
 
+def _cython_line(frame: Any) -> str:
+    """Cython quotes each statement in a comment above the C that it becomes."""
+    place = frame.find_sal()
+    if not place.symtab or not (frame.name() or "").startswith("__pyx_"):
+        return ""
+    statement = ""
+    for line in reversed(linecache.getlines(place.symtab.fullname())[: place.line]):
+        if _CYTHON_MARK in line:
+            statement = line.partition(_CYTHON_MARK)[0].strip().removeprefix("*").strip()
+        elif found := _CYTHON_PLACE.match(line):
+            return f"In Cython, {found[1]}:{found[2]}: {statement}"
+    return ""
+
+
 def main(plan: Json) -> None:
     for setting in _SETTINGS.strip().splitlines():
         _quietly(setting)
@@ -196,6 +214,8 @@ def main(plan: Json) -> None:
         f"\nsanenv: stopped at {where} of {plan['title']}. `bt` shows the native stack, and `py-bt` Python's."
     )
     gdb.execute("frame")
+    if cython := _cython_line(frame):
+        print(cython)
 
 
 main(globals()["PLAN"])
