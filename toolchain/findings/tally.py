@@ -82,5 +82,9 @@ class Tally:
         else:
             self._sums[key] = Sum(report)
 
+    @property
+    def distinct(self) -> int:
+        return len(self._sums)
+
     def reports(self) -> list[Report]:
         return [found.total() for found in self._sums.values()]

@@ -15,7 +15,7 @@ from toolchain.base.text import decode, decode_blocks
 from toolchain.findings import codec
 from toolchain.findings.group import group
 from toolchain.findings.merge import apply_baseline, merge
-from toolchain.findings.model import Problem, Result
+from toolchain.findings.model import Problem, Report, Result
 from toolchain.findings.origin import NO_CONTEXT
 from toolchain.findings.parse import parse_stream
 from toolchain.findings.tally import Tally
@@ -23,6 +23,8 @@ from toolchain.inputs.unpack import RESULT_FILE, SESSION_FILE, Damaged, Member, 
 from toolchain.symbols.symbolize import enrich
 
 LAST_RUN = Path(".sanenv/last")
+MAX_RESULT_BYTES = 512 << 20  # reading one takes about six times its size
+MAX_STACKS = 250_000
 
 _WRAPPED_RESULT = re.compile(r'(?:.*\n){1,3}\{\s*"schema": ?\d+,\s*"findings"')  # after a comment or a fence
 _FINDINGS_KEY = re.compile(r'"findings"\s*:\s*\[')
@@ -126,7 +128,7 @@ class _Loader:
         start = decode(member.start[:8192])
         file_name = member.name.rpartition("/")[2]
         if _is_result(file_name, start, named=named):
-            self.results.append(codec.decode(b"".join(member.blocks), member.name))
+            self.results.append(codec.decode(_whole(member), member.name))
         elif member.binary or not self._log(member, doubtful=len(_CONTROL.findall(start)) > len(start) / 25):
             if named:
                 raise ConfigError(f"{member.name}: a binary file, not a log", "Give the sanitizer's output.")
@@ -145,10 +147,18 @@ class _Loader:
     def _log(self, member: Member, *, doubtful: bool) -> bool:
         """False if the file does not look like text, and holds no report either."""
         before = self.tally.added
-        parsed = parse_stream(decode_blocks(self._until_damage(member)), self.tally.add, source=member.name)
+        parsed = parse_stream(decode_blocks(self._until_damage(member)), self._add, source=member.name)
         self.problems += parsed.problems
         self.notes += parsed.notes
         return not doubtful or self.tally.added > before or bool(parsed.problems)
+
+    def _add(self, report: Report) -> None:
+        self.tally.add(report)
+        if self.tally.distinct > MAX_STACKS:
+            raise ConfigError(
+                f"the logs hold reports with more than {MAX_STACKS:,} different stacks",
+                "Give fewer logs at a time.",
+            )
 
     def _until_damage(self, member: Member) -> Iterator[bytes]:
         try:
@@ -161,6 +171,18 @@ class _Loader:
         self.problems.append(
             Problem(code="damaged-input", message=message, remedy="Fetch it again.", decisive=False)
         )
+
+
+def _whole(member: Member) -> bytes:
+    blocks, size = [], 0
+    for block in member.blocks:
+        if (size := size + len(block)) > MAX_RESULT_BYTES:
+            raise ConfigError(
+                f"{member.name}: over {MAX_RESULT_BYTES >> 20} MiB, which is too much for a {RESULT_FILE}",
+                "Give the run's logs instead: they are read as a stream.",
+            )
+        blocks.append(block)
+    return b"".join(blocks)
 
 
 def _unfinished_run(folder: Path) -> Result:

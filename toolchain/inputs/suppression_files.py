@@ -10,12 +10,15 @@ from datetime import date
 from pathlib import Path
 
 from toolchain.base.errors import ConfigError
-from toolchain.base.files import read_bytes, shipped, write_atomic
+from toolchain.base.files import shipped, write_atomic
 from toolchain.base.text import decode_exactly
 from toolchain.findings.model import Result
 from toolchain.suppressions import hiding
 from toolchain.suppressions.grammar import parse, require_usable
 from toolchain.suppressions.model import SHIPPED, Document
+
+MAX_BYTES = 32 << 20
+MAX_LINES = 500_000
 
 
 def shipped_files() -> list[Path]:
@@ -43,7 +46,7 @@ def distinct(paths: Sequence[Path]) -> list[Path]:
 
 def read_document(path: Path) -> Document:
     """The file with all its defects, however bad."""
-    data = read_bytes(path)
+    data = _read_within_limits(path)
     try:
         text, encoding = decode_exactly(data)
     except UnicodeDecodeError as error:
@@ -51,6 +54,20 @@ def read_document(path: Path) -> Document:
     if encoding == "latin-1":  # a UTF-8 file to which another editor added a line
         text = text.replace("\xef\xbb\xbf", "\ufeff", data.startswith(b"\xef\xbb\xbf"))
     return parse(text, _shown(path), encoding)
+
+
+def _read_within_limits(path: Path) -> bytes:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}", "Check the path and its permissions.") from error
+    if len(data) > MAX_BYTES or max(data.count(b"\n"), data.count(b"\r")) > MAX_LINES:
+        raise ConfigError(
+            f"{path}: over {MAX_BYTES >> 20} MiB or {MAX_LINES:,} lines, which is too much for a suppression file",
+            "Check that it is one, and not a log. To accept a whole earlier result, use --baseline.",
+        )
+    return data
 
 
 def read_or_empty(path: Path) -> Document:

@@ -69,10 +69,11 @@ class PatternIndex:
 
     def _candidates(self, text: str) -> Iterator[str]:
         held = {
-            text[at : at + length]
+            piece
             for size in self._start_sizes
             for at in range(len(text))
             for length in self._lengths.get(text[at : at + size], ())
+            if at + length <= len(text) and (piece := text[at : at + length]) in self._by_piece
         }
         return (pattern for piece in ("", *held) for pattern in self._by_piece.get(piece, ()))
 
