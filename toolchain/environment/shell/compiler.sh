@@ -189,7 +189,8 @@ if [[ $record && $reusable && $output && $output != /dev/* && $output != - && ${
     fi
     rm -f -- "$kept".*
     [[ $depfile ]] || words+=(-MD -MF "$kept.d")
-    manner=(unnoticed)
+    # Another launcher may start a server, which would go on unnoticed for every later command.
+    [[ ${launcher[0]} && /${launcher[0]} != */ccache ]] || manner=(unnoticed)
 fi
 note started
 [[ $kept ]] || export CCACHE_NOINODECACHE=1 # or a hit might read nothing
