@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import errno
+import gc
 import importlib
 import io
 import os
@@ -70,6 +72,8 @@ def _show(error: SanenvError) -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(100_000)  # imports and parsing make many objects, and little garbage
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

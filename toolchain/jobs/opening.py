@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from toolchain.base.files import write_atomic
@@ -56,7 +57,14 @@ def open_run(settings: Settings, request: Request, tools: Sequence[str] = ()) ->
     with claim_folder(out, is_default=not settings.values.out) as path:
         plan, profile = checked_plan(settings)
         with open_environment(plan, settings, tools) as environment:
-            yield RunFolder(path, environment, profile, request)
+            folder = RunFolder(path, environment, profile, request)
+            folder.meanwhile = _import_for_the_verdict
+            yield folder
+
+
+def _import_for_the_verdict() -> None:
+    for name in ("elftools.elf.elffile", "toolchain.inputs.results_folder", "toolchain.output.terminal"):
+        import_module(name)
 
 
 def read_baseline(settings: Settings) -> Result | None:

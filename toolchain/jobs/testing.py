@@ -19,7 +19,6 @@ from toolchain.record.description import Request
 from toolchain.run.durations import read_durations
 from toolchain.run.folder import RunFolder
 from toolchain.run.launch import launch
-from toolchain.run.passes import FURTHER_PASSES
 from toolchain.run.pytest_runner import Suite, launch_once, run_suite
 from toolchain.run.script_runner import run_script, user_variables
 
@@ -57,6 +56,8 @@ def run_tests(
         is_misused = (
             tests.status == _PYTEST_USAGE_ERROR and not values.test_command and _rejected_arguments(folder)
         )
+        from toolchain.run.passes import FURTHER_PASSES
+
         for further_pass in () if is_misused else FURTHER_PASSES:
             further_pass(folder, suite)
         result = conclude_run(folder, baseline)

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from . import _native, bookkeeping, checks, imports, journal, process
+from . import _native, checks, imports, journal, process, shortcuts
 from .protocol import ORDERS, ContextBegan, GaveUp, Orders
 from .pytest_tracking import Tracking
 from .resume import Resumption
@@ -29,6 +29,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
+    shortcuts.end_start_up()
     plugins = early_config.pluginmanager
     plugins.rewrite_hook._find_spec = imports.find_for_pytest  # type: ignore[attr-defined]
     # A pytest that a test starts is just a child of that test.
@@ -96,9 +97,7 @@ class _Housekeeping:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection(self) -> Iterator[None]:
-        # A free list would hand a block of the pool on to the tested code.
-        if process.config.pool and not process.config.free_lists and _native.sees_objects():
-            bookkeeping.leave_unchecked()
+        shortcuts.pool_bookkeeping()
         yield
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)

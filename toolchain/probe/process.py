@@ -7,7 +7,7 @@ import os
 import sys
 from sys import _getframe, getrecursionlimit, setrecursionlimit
 
-from . import _native, ancestry, checks, journal
+from . import _native, ancestry, checks, journal, shortcuts
 from .protocol import (
     BOARD,
     JOURNAL,
@@ -58,6 +58,9 @@ def join(run_folder: str, given: Config, options: dict[str, str], restarted: boo
     follows_tests = any(_native.follow(*ancestor) for ancestor in _started.ancestors)
     config.free_lists = config.free_lists and not _native.disable_free_lists()
     checks.start(config.checks)
+    # A free list would hand a block of the pool on to the tested code.
+    if config.pool and not config.free_lists:
+        shortcuts.start(follows_tests)
     _watch_imports()
     _tame_faulthandler()
     atexit.register(_at_exit)
@@ -126,6 +129,7 @@ def note_modules() -> None:
 
 
 def _announce_project() -> None:
+    shortcuts.end_start_up()
     _native.hold_files()
     journal.write(ProjectLoaded())
     for check in checks.active:

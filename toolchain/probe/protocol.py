@@ -271,7 +271,8 @@ def encode(message: Message) -> bytes:
 
 def _json(value: Any) -> str:
     if isinstance(value, str):
-        return f'"{str.translate(value, _ESCAPES)}"'
+        is_plain = type(value) is str and value.isprintable() and '"' not in value and "\\" not in value
+        return f'"{value if is_plain else str.translate(value, _ESCAPES)}"'
     if value is None:
         return "null"
     if isinstance(value, bool):

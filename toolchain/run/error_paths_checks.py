@@ -7,13 +7,14 @@ from typing import Any
 
 from toolchain.base.errors import ConfigError
 from toolchain.environment.model import Environment
-from toolchain.run.error_paths_plan import parse_place
 
 
 def error_path_checks(environment: Environment) -> dict[str, dict[str, Any]]:
     values = environment.settings.values
     checks: dict[str, dict[str, Any]] = {}
     for place in values.fail_at:
+        from toolchain.run.error_paths_plan import parse_place
+
         parse_place(place)
     if values.error_paths or values.deep or values.fail_at:
         if environment.interpreter.recipe.python.stock:

@@ -47,6 +47,7 @@ class RunFolder:
         self.checks = plain_checks(environment, profile) if checks is None else checks
         (path / "logs").mkdir(parents=True, exist_ok=True)
         self.launcher: Launcher | None = None  # starts the commands instead, as a debugger does
+        self.meanwhile: Callable[[], object] = lambda: None  # done while a command runs
         self.alias = plain_alias(path)
         self.description = msgspec.structs.replace(
             describe(environment, profile, request, checks_leaks="leaks" in self.checks),

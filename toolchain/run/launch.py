@@ -26,6 +26,7 @@ def launch(
         return folder.launcher(command, env, cwd)
     watch = _HangWatch(folder.path / protocol.BOARD, folder.description.timeout)
     with spawn(command, env=env, cwd=cwd, stdout=output, stderr="stdout" if output else None) as process:
+        folder.meanwhile()
         while (status := wait_for(process, 0.25)) is None:
             if watch.timeout:
                 watch.look(process.pid)

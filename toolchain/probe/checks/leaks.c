@@ -60,9 +60,18 @@ static void erase_vector_registers(void) {
 #endif
 }
 
-/* The collector's lists make every container reachable, so the containers leave them for the check. */
-static PyObject *check_leaks(PyObject *self, PyObject *get_objects) {
-    if (open_log() < 0) return PyErr_SetFromErrno(PyExc_OSError);
+void erase_stale_pointers(void) {
+    erase_stack_below();
+    erase_vector_registers();
+}
+
+/* check_leaks(gc.get_objects, only as a preview) says whether it wrote a report. The collector's lists make every
+   container reachable, so the containers leave them for the check. */
+static PyObject *check_leaks(PyObject *self, PyObject *args) {
+    PyObject *get_objects;
+    int is_preview, log_fd;
+    if (!PyArg_ParseTuple(args, "Op", &get_objects, &is_preview)) return NULL;
+    if ((log_fd = open_log()) < 0) return PyErr_SetFromErrno(PyExc_OSError);
     PyObject *list = PyObject_CallNoArgs(get_objects);
     if (!list) return NULL;
     size_t count = 0, size = (PyList_GET_SIZE(list) + 1) * sizeof(PyObject *);
@@ -76,9 +85,8 @@ static PyObject *check_leaks(PyObject *self, PyObject *get_objects) {
     each_pool_memory(__lsan_register_root_region);
     if (&sanenv_leak_switch) sanenv_leak_switch = CHECK;
     erase_finished_frames(containers, count);
-    erase_stack_below();
-    erase_vector_registers();
-    int found = __lsan_do_recoverable_leak_check();
+    erase_stale_pointers();
+    int found = is_preview ? preview_leaks(log_fd) : __lsan_do_recoverable_leak_check();
     if (&sanenv_leak_switch) sanenv_leak_switch = DO_NOT_CHECK;
     each_frame_memory(__lsan_unregister_root_region);
     each_pool_memory(__lsan_unregister_root_region);
@@ -115,7 +123,7 @@ static PyMethodDef methods[] = {
     {"sees_objects", sees_objects, METH_NOARGS, NULL},
     {"plant_canaries", plant_canaries, METH_NOARGS, NULL},
     {"canary_size", canary_size, METH_NOARGS, NULL},
-    {"check_leaks", check_leaks, METH_O, NULL},
+    {"check_leaks", check_leaks, METH_VARARGS, NULL},
     {"end_leak_check", end_leak_check, METH_NOARGS, NULL},
     {"inherited_objects", inherited_objects, METH_O, NULL},
     {0},

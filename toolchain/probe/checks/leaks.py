@@ -1,9 +1,9 @@
 """Runs the leak check, and adds to LSan's report what only this process can know."""
 
 from _tracemalloc import stop as stop_tracemalloc
-from gc import collect, get_objects, unfreeze
+from gc import collect, get_objects
 
-from .. import _native, journal
+from .. import _native, journal, shortcuts
 from ..protocol import Encoded, LeakGroup, Note, Proof
 from . import Check
 
@@ -16,14 +16,14 @@ _HOLD_NOTHING = (int, bool, float, complex, str, bytes, bytearray, range, type((
 
 class Leaks(Check):
     def at_end(self) -> None:
-        journal.write(Proof(sanitizer="leak", lapse=check_now()))
+        journal.write(Proof(sanitizer="leak", lapse=check_now(previews=True)))
 
 
 def check(options: object) -> Check:
     return Leaks()
 
 
-def check_now() -> str:
+def check_now(*, previews: bool = False) -> str:
     """Writes the leaks to this process's log. Returns why it could not look, if so."""
     if missing := _native.lacking():
         return missing
@@ -35,7 +35,9 @@ def check_now() -> str:
         stop_tracemalloc()  # its table points to every block
         journal.note(Note(event="leak-check"))
         start = _native.append_log(b"")
-        found = _native.check_leaks(get_objects)
+        if previews and _is_clean_in_preview(start):
+            return ""
+        found = _native.check_leaks(get_objects, False)
         report, saw_canary = _without_canaries(_native.read_log(start))
         if saw_canary:
             _native.cut_log(start)
@@ -47,9 +49,16 @@ def check_now() -> str:
     return "" if saw_canary else "LeakSanitizer did not report a block that was lost on purpose"
 
 
+def _is_clean_in_preview(start: int) -> bool:
+    is_whole = _native.check_leaks(get_objects, True)
+    report = _native.read_log(start)
+    _native.cut_log(start)
+    return is_whole and _without_canaries(report) == (b"", True)
+
+
 def _collect_garbage() -> None:
     """Garbage that only awaits the collector is no leak."""
-    unfreeze()
+    shortcuts.unfreeze_tests_objects()
     # In a forked child the parent's garbage stays: its finalizers would act on the parent's files.
     inherited = _native.inherited_objects(get_objects())
     for _ in range(5):

@@ -2,7 +2,8 @@
 #include "probe.h"
 #include <link.h>
 
-static PyObject *watchers;
+static PyObject *watchers, *pooled_names;
+static int pooling_every_import;
 static PyInterpreterState *watching_interpreter;
 
 /* after_import(a module's name, the function that is given the module) */
@@ -14,6 +15,26 @@ static PyObject *after_import(PyObject *self, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+/* pool_imports_of(a set of top-level names) */
+static PyObject *pool_imports_of(PyObject *self, PyObject *names) {
+    pooled_names = Py_NewRef(names);
+    Py_RETURN_NONE;
+}
+
+static PyObject *pool_every_import(PyObject *self, PyObject *wanted) {
+    pooling_imports = pooling_every_import = wanted == Py_True;
+    Py_RETURN_NONE;
+}
+
+static int is_pooled_name(PyObject *name) {
+    Py_ssize_t length = PyUnicode_GET_LENGTH(name), dot = PyUnicode_FindChar(name, '.', 0, length, 1);
+    PyObject *top = pooled_names ? PyUnicode_Substring(name, 0, dot < 0 ? length : dot) : NULL;
+    int is_pooled = top && PySet_Contains(pooled_names, top) > 0;
+    PyErr_Clear();
+    Py_XDECREF(top);
+    return is_pooled;
+}
+
 /* importing(function, *args): native, so that tracebacks and warnings see no extra frame. */
 static PyObject *importing(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
     PyObject *name = count > 1 && PyUnicode_Check(args[1]) ? args[1] : NULL;
@@ -21,6 +42,8 @@ static PyObject *importing(PyObject *self, PyObject *const *args, Py_ssize_t cou
         frames_unreadable = 1; /* it allocates while they are half switched */
         remembering_stacks = 0;
     }
+    int was_pooling = pooling_imports, was_starting = pooling_every_import;
+    if (name && !was_starting) pooling_imports = is_pooled_name(name);
     import_depth++;
     PyObject *result = PyObject_Vectorcall(args[0], args + 1, count - 1, keywords);
     int may_be_watched = result && name && watching_interpreter == PyInterpreterState_Get();
@@ -31,6 +54,7 @@ static PyObject *importing(PyObject *self, PyObject *const *args, Py_ssize_t cou
         Py_XDECREF(done);
     }
     import_depth--;
+    pooling_imports = was_pooling && was_starting == pooling_every_import;
     return result;
 }
 
@@ -57,6 +81,8 @@ static PyObject *loaded_modules(PyObject *self, PyObject *unused) {
 }
 
 static PyMethodDef methods[] = {
+    {"pool_imports_of", pool_imports_of, METH_O, NULL},
+    {"pool_every_import", pool_every_import, METH_O, NULL},
     {"after_import", after_import, METH_VARARGS, NULL},
     {"importing", (PyCFunction)(void (*)(void))importing, METH_FASTCALL | METH_KEYWORDS, NULL},
     {"loaded_modules", loaded_modules, METH_NOARGS, NULL},

@@ -109,6 +109,7 @@ int is_inherited(const Block *block);
 void each_live_block(void (*visit)(uintptr_t start, size_t size, const Block *, void *), void *argument);
 
 /* pool.c */
+extern __thread int pooling_imports __attribute__((tls_model("initial-exec")));
 void each_pool_memory(void (*visit)(const void *, size_t));
 
 /* reports.c */
@@ -130,6 +131,8 @@ void report_wrong_family(void *memory, Family maker, Family releaser);
 extern int mending_stacks;
 void mend_stack(void *block, const void *python_caller);
 
-/* checks/leaks.c and checks/leaks_handles.c */
+/* checks/leaks.c, leaks_handles.c and leaks_preview.c */
+void erase_stale_pointers(void);
+int preview_leaks(int log_fd);
 size_t header_size(PyTypeObject *type);
 void each_hidden_pointer(PyObject *int_types, int (*is_lost)(uintptr_t, void *), void (*visit)(uintptr_t, void *), void *argument);
