@@ -94,8 +94,9 @@ def test_ids_survive_the_compiler_the_folder_and_inserted_lines(runs, own_copy):
     assert ids(own_copy.test("--", "tests/test_faulty.py")) == ids(runs("asan")) == ids(runs("asan-clang"))
 
 
-def test_xdist_gives_the_same_findings(planted, runs):
-    run = planted.test("-n", "2", "--", "tests/test_faulty.py")
+@pytest.mark.parametrize("mode", [(), ("--dist", "load")], ids=["forks", "xdist"])
+def test_workers_give_the_same_findings(planted, runs, mode):
+    run = planted.test("-n", "2", "--", "tests/test_faulty.py", *mode)
     assert run.tests_by_function() == EXPECTED, run
     assert (run.problems, run.counts) == ([], runs("asan").counts)
 

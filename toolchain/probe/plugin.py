@@ -37,9 +37,15 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         yield
         return
     orders = Orders(**marshal.loads(Path(process.folder, ORDERS).read_bytes()))
+    parallel = None
+    if process.config.supervised and not (orders.resume or orders.extra) and plugins.has_plugin("xdist"):
+        from .parallel.forks import fork_for_workers
+
+        parallel = fork_for_workers(early_config)
     tracker = Tracker("pytest", second_run=orders.second_run)
     parts = [
         *(Tracking(tracker), Selection(orders), Suites(), _Housekeeping(orders, tracker)),
+        parallel,
         Resumption(orders, tracker) if orders.resume else None,
         *(check.pytest_plugin(orders, tracker) for check in checks.active),
     ]
@@ -91,8 +97,7 @@ class _Housekeeping:
     def pytest_sessionstart(self, session: pytest.Session) -> Iterator[None]:
         self.began_session = True
         if session.config.pluginmanager.has_plugin("dsession"):
-            _native.leave_seat()  # xdist's workers run the tests, and each takes a seat of its own
-            _native.forget_stacks()
+            process.leave_tests_to_workers()
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)

@@ -39,6 +39,7 @@ _modules: set[str] = set()
 _started = Started()
 _finished_serial = 0
 _is_quiet_fork = False
+_has_workers = False
 _method = type((lambda: None).__get__(0))
 
 
@@ -77,6 +78,14 @@ def become_runner() -> None:
     global is_runner
     is_runner = True
     _native.hold_files()
+
+
+def leave_tests_to_workers() -> None:
+    """Each takes a seat of its own."""
+    global _has_workers
+    _has_workers = True
+    _native.leave_seat()
+    _native.forget_stacks()
 
 
 def _watch_imports() -> None:
@@ -179,7 +188,7 @@ def finish() -> None:
     _native.forget_stacks()  # daemon threads are about to lose their frames
     try:
         note_modules()
-        for check in checks.active if has_project or is_runner else ():
+        for check in checks.active if has_project or (is_runner and not _has_workers) else ():
             check.at_end()
     except Exception as error:
         journal.write(ProbeFailed(message=repr(error)))

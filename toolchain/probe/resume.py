@@ -19,6 +19,7 @@ import pytest
 
 from . import _native, journal, process
 from .protocol import JOURNAL, Exited, Orders
+from .reports import announce, crash_reports, phase_reports, restore
 from .tracker import Tracker
 
 _NO_PROGRESS = 70
@@ -134,30 +135,10 @@ def _muted(config: pytest.Config) -> Iterator[None]:
         screen.write("\n")
 
 
-def _report(item: pytest.Item, when: Any, outcome: Any = "passed", **details: Any) -> pytest.TestReport:
-    details = {"longrepr": None, **details}
-    return pytest.TestReport(item.nodeid, item.location, {}, outcome, when=when, **details)
-
-
-def _announce(item: pytest.Item, reports: list[pytest.TestReport]) -> None:
-    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    for report in reports:
-        item.ihook.pytest_runtest_logreport(report=report)
-    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-
-
 def _replay(item: pytest.Item, entry: dict[str, Any]) -> None:
-    restore = item.config.hook.pytest_report_from_serializable
-    reports = [restore(config=item.config, data=data) for data in entry["reports"]]
-    for report in reports:
-        if isinstance(report.longrepr, list):  # a skip's place and reason
-            report.longrepr = tuple(report.longrepr)
-    plain = [
-        _report(item, "setup"),
-        _report(item, "call", duration=entry["seconds"]),
-        _report(item, "teardown"),
-    ]
-    _announce(item, reports or plain)
+    reports = [restore(item.config, data) for data in entry["reports"]]
+    plain = phase_reports(item.nodeid, item.location, duration=entry["seconds"])
+    announce(item.ihook, item.nodeid, item.location, reports or plain)
 
 
 def _report_crash(item: pytest.Item) -> None:
@@ -166,7 +147,4 @@ def _report_crash(item: pytest.Item) -> None:
     sections = [
         (f"Captured {name}", text) for name, text in zip(("stdout", "stderr"), output, strict=True) if text
     ]
-    crash = _report(
-        item, "call", "failed", longrepr="the process died; see sanenv's report", sections=sections
-    )
-    _announce(item, [_report(item, "setup"), crash, _report(item, "teardown")])
+    announce(item.ihook, item.nodeid, item.location, crash_reports(item.nodeid, item.location, sections))

@@ -48,10 +48,10 @@ class TrialProcess:
     def run(self, trials: Sequence[Trial], check_leaks: bool) -> None:
         self.tracker.take_seat()
         self._tell(_native.identity()[1])
-        if len(trials) > 1:
-            native.end_at_first_report()
         first_contexts, failed_any = [], False
         for index, self.trial in enumerate(trials):
+            if index == 1:
+                native.end_at_first_report()
             item = self.trial.item
             following = trials[index + 1].item if index + 1 < len(trials) else None
             first_contexts.append(_native.new_context())

@@ -138,6 +138,7 @@ class Trials:
                     tried.failed = True
                 if fields is None:
                     tried.ending, tried.status = child.ending()
+                    tried.alone = len(outcomes) == 1
                     return outcomes
                 vars(tried).update(fields)
             unchecked = child.hear(_LEAK_CHECK_PATIENCE)

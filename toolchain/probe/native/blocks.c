@@ -1,6 +1,7 @@
 /* Notes, for every heap block, which test and which Python code allocated and freed it. */
 #include "probe.h"
 #include <errno.h>
+#include <semaphore.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -19,6 +20,7 @@ static Block **leaves;
 int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t),
                                               void (*)(const volatile void *)) WEAK;
 
+void __lsan_ignore_object(const void *) WEAK;
 int __sanitizer_get_ownership(const volatile void *) WEAK;
 size_t __sanitizer_get_allocated_size(const volatile void *) WEAK;
 
@@ -107,9 +109,20 @@ static PyObject *inherit_blocks(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+static void keep_if_lock(uintptr_t start, size_t size, const Block *block, void *unused) {
+    if (size == sizeof(sem_t) && block->family <= C_FAMILY) __lsan_ignore_object((void *)start);
+}
+
+/* A fork makes CPython abandon its locks. For use before any of the project's code has run. */
+static PyObject *keep_locks(PyObject *self, PyObject *unused) {
+    each_live_block(keep_if_lock, NULL);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     {"stack_json", stack_json, METH_O, NULL},
     {"forget_stacks", forget_stacks, METH_NOARGS, NULL},
+    {"keep_locks", keep_locks, METH_NOARGS, NULL},
     {"inherit_blocks", inherit_blocks, METH_NOARGS, NULL},
     {0},
 };

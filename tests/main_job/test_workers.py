@@ -1,0 +1,120 @@
+"""`-n`: forked workers do for a project what xdist's would."""
+
+import signal
+import xml.etree.ElementTree as ElementTree
+
+import pytest
+from projects_support import processes_with, wait_for
+
+MEETING = """
+    import pathlib
+    IMPORTED_IN = os.getpid()
+    @pytest.mark.parametrize("number", range(2))
+    def test_meet(number, worker_id, tmp_path_factory, request):
+        assert IMPORTED_IN == os.getpid()
+        assert ("execnet" in sys.modules) is {uses_xdist}
+        assert worker_id == os.environ["PYTEST_XDIST_WORKER"] == request.config.workerinput["workerid"]
+        shared = tmp_path_factory.getbasetemp().parent
+        (shared / worker_id).touch()
+        while len(list(shared.glob("gw?"))) < 2:
+            time.sleep(0.02)
+    @pytest.mark.parametrize("number", range(2, 4))
+    def test_meet_too(number, worker_id, tmp_path_factory, request):
+        test_meet(number, worker_id, tmp_path_factory, request)
+    """
+
+
+@pytest.mark.parametrize(
+    ("conftest", "arguments", "uses_xdist"),
+    [
+        ("", (), False),
+        ("def pytest_xdist_auto_num_workers(): return 2", (), False),
+        ("def pytest_configure_node(node): pass", (), True),
+        ("", ("--dist", "worksteal"), True),
+    ],
+)
+def test_xdist_stays_only_for_its_own_features(planted, conftest, arguments, uses_xdist):
+    planted.write("tests/conftest.py", conftest)
+    code = MEETING.format(uses_xdist=uses_xdist)
+    run = planted.test_code(code, "-n", 2, "--timeout", 60, pytest_args=arguments)
+    assert (run.status, run.counts, run.json["set_aside"]) == (0, {"passed": 4}, []), run
+
+
+def test_pytests_reporters_see_the_whole_run(planted, tmp_path):
+    planted.write("tests/test_absent.py", "import pytest; pytest.importorskip('absent_module')")
+    code = """
+        import warnings
+        def test_fails(): print("said before failing"); assert planted.fine(1) == [1, 9]
+        def test_crashes(): planted.overflow()
+        def test_skips(): pytest.skip("not today")
+        @pytest.mark.xfail
+        def test_xfails(): assert False
+        def test_warns(): warnings.warn("old ways", DeprecationWarning)
+        def test_notes(record_property): record_property("range", range(3))
+        def test_hangs(): planted.wait_forever()
+        """
+    report = tmp_path / "junit.xml"
+    arguments = ["tests/test_absent.py", "-ra", f"--junitxml={report}"]
+    run = planted.test_code(code, "-n", 2, "--timeout", 5, pytest_args=arguments)
+    assert (run.status, run.counts) == (1, {"passed": 2, "failed": 2, "crashed": 1, "skipped": 3}), run
+    for words in ("3 failed, 2 passed, 2 skipped, 1 xfailed, 1 warning", "said before failing", "not today"):
+        assert words in run.stdout
+    assert "DeprecationWarning: old ways" in run.stdout
+    suite = ElementTree.parse(report).getroot()[0]
+    assert (suite.get("tests"), suite.get("failures")) == ("8", "3")
+    assert suite.find(".//property").get("value") == "range(0, 3)"
+
+
+def test_each_test_runs_once_and_fixtures_end(planted, tmp_path):
+    code = f"""
+        def note(text):
+            with open({str(tmp_path / "log")!r}, "a") as log: log.write(text + "\\n")
+        @pytest.fixture(scope="module")
+        def shared():
+            note("up"); yield; note("down")
+        @pytest.mark.parametrize("number", range(60))
+        def test_many(number, shared):
+            time.sleep(0.05 if number < 20 else 0)
+            note(str(number))
+        """
+    assert planted.test_code(code, "-n", 3).status == 0
+    lines = (tmp_path / "log").read_text().split()
+    assert sorted(int(line) for line in lines if line.isdigit()) == list(range(60))
+    assert 1 <= lines.count("up") == lines.count("down") <= 3
+
+
+@pytest.mark.parametrize(
+    ("first", "flags", "arguments", "status"),
+    [
+        ("assert False", (), ("-x",), 4),
+        ("planted.overflow()", ("--max-crashes", 1), (), 1),
+        ("pytest.exit('enough')", (), (), 3),
+        ("os.kill(os.getppid(), signal.SIGKILL); os._exit(0)", (), (), 3),
+    ],
+)
+def test_a_stop_ends_every_worker_and_is_never_green(planted, first, flags, arguments, status):
+    code = f"""
+        def test_first(): {first}
+        @pytest.mark.parametrize("number", range(100))
+        def test_rest(number): time.sleep(0.2)
+        """
+    run = planted.test_code(code, "-n", 2, *flags, pytest_args=arguments)
+    assert (run.status, run.counts["not_run"] > 50) == (status, True), run
+
+
+def test_workers_that_collect_different_tests_say_so(planted):
+    run = planted.test_code("@pytest.mark.parametrize('n', [os.getpid()])\ndef test_a(n): pass", "-n", 2)
+    assert (run.status, "collected different tests" in run.stdout) == (3, True), run
+
+
+def test_ctrl_c_leaves_no_worker(planted, tmp_path):
+    began = tmp_path / "began"
+    planted.write(
+        "tests/test_case.py", f"import time\ndef test_a(): open({str(began)!r}, 'w'); time.sleep(600)"
+    )
+    with planted.start("test", "-n", 2, "--", "tests/test_case.py", env={"MARK": str(began)}) as process:
+        wait_for(began.exists)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    assert process.returncode == 130
+    wait_for(lambda: not processes_with(str(began)), 10)
