@@ -12,7 +12,7 @@ MEETING = """
     @pytest.mark.parametrize("number", range(2))
     def test_meet(number, worker_id, tmp_path_factory, request):
         assert IMPORTED_IN == os.getpid()
-        assert ("execnet" in sys.modules) is {uses_xdist}
+        assert ("pytest" not in sys.orig_argv) is {uses_xdist}
         assert worker_id == os.environ["PYTEST_XDIST_WORKER"] == request.config.workerinput["workerid"]
         shared = tmp_path_factory.getbasetemp().parent
         (shared / worker_id).touch()
