@@ -1,6 +1,6 @@
 """Measures sanenv beside the hand-made recipe, and prints ratios with their spread.
 
-python benchmarks/compare.py WORK_FOLDER [--only build,setup,real,suite,scale,others] [--compilers gcc] [--repeats 3]
+python benchmarks/compare.py WORK_FOLDER [--only STEP,STEP] [--compilers gcc] [--repeats 3] [--older SANENV]
 """
 
 import argparse
@@ -10,17 +10,19 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import builds
 from handmade import HandMade
 
 from toolchain.base.home import store_root
 
 ROOT = Path(__file__).resolve().parent.parent
-STEPS = ("build", "setup", "real", "suite", "scale", "others")
+STEPS = ("build", "setup", "real", "projects", "suite", "scale", "others")
 RELEASES = ("ujson==6.1.0", "msgpack==1.2.4", "simplejson==4.3.0")
 TEST = """
 def test_{0}():
@@ -50,8 +52,8 @@ def show(name: str, ours: list[float], theirs: list[float], unit: str = "s") -> 
 
 
 class Bench:
-    def __init__(self, work: Path, repeats: int, compilers: list[str]) -> None:
-        self.work, self.repeats, self.compilers = work, repeats, compilers
+    def __init__(self, work: Path, repeats: int, compilers: list[str], older: str | None) -> None:
+        self.work, self.repeats, self.compilers, self.older = work, repeats, compilers, older
         self.hand = HandMade("asan-gcc", work / "hand-asan-gcc")
         self.home = work / "store-asan-gcc"
 
@@ -153,27 +155,39 @@ class Bench:
         return lambda: self.hand.run(self.hand.venv / "bin/pytest", "-s", "tests", cwd=project)
 
     def real(self) -> None:
-        """Each release's own suite, run again with nothing changed."""
+        """Each release's own suite in a folder, run again with nothing changed."""
         self.hand.make_venv()
         for release in RELEASES:
-            out, copy = self.work / "out", self.work / release.partition("==")[0]
-            self.sanenv("test", release, "--out", out, "-n", 2)
+            name, out = release.partition("==")[0], self.work / "out"
+            self.sanenv("test", release, "--out", out)
             run = json.loads((out / "findings.json").read_text())["runs"][0]
-            shutil.rmtree(copy, ignore_errors=True)
-            shutil.copytree(run["project"], copy)
-            plugins = [
-                name for name in run["packages"] if name.startswith("pytest-") and name != "pytest-xdist"
-            ]
-            self.hand.run(self.hand.venv / "bin/pip", "install", "-e", copy, *plugins)
+            hand, plain, parallel = (self.work / f"{name}-{kind}" for kind in ("hand", "plain", "parallel"))
+            for copy in (hand, plain, parallel):
+                shutil.rmtree(copy, ignore_errors=True)
+                shutil.copytree(run["project"], copy)
+            plugins = [package for package in run["packages"] if package.startswith("pytest-")]
+            self.hand.run(self.hand.venv / "bin/pip", "install", "-e", hand, *plugins)
             jobs: dict[str, Job] = {
-                "hand": partial(self.hand.run, self.hand.venv / "bin/pytest", "-s", cwd=copy),
-                "": partial(self.sanenv, "test", release, "--out", out),
-                ", -n 2": partial(self.sanenv, "test", release, "--out", out, "-n", 2),
+                "hand": partial(self.hand.run, self.hand.venv / "bin/pytest", "-s", cwd=hand),
+                "": partial(self.sanenv, "test", plain),
+                ", -n 2": partial(self.sanenv, "test", parallel, "-n", 2),
             }
-            jobs["hand"]()
-            rounds = [{name: seconds(job) for name, job in jobs.items()} for _ in range(self.repeats)]
+            turns = range(self.repeats + 1)
+            _, *rounds = [{name: seconds(job) for name, job in jobs.items()} for _ in turns]
             for name in ("", ", -n 2"):
                 show(f"{release}{name}", [one[name] for one in rounds], [one["hand"] for one in rounds])
+
+    def projects(self) -> None:
+        """First builds, without a compiler cache, against those of an older sanenv."""
+        if not self.older:
+            print("| projects: skipped without --older | | | |")
+            return
+        for release in builds.FIRST_BUILDS:
+            times = []
+            for sanenv in (builds.THIS, [self.older]):
+                folder = Path(tempfile.mkdtemp(prefix="first-build-", dir=self.work))  # new to the store
+                times.append(builds.measure(sanenv, builds.unpack(release, folder))["build"])
+            show(f"first build of {release}, against the older sanenv", times[:1], times[1:])
 
     def suite(self) -> None:
         for kind, test in (("trivial", TEST), ("working", WORKING_TEST)):
@@ -232,10 +246,15 @@ def main() -> None:
     parser.add_argument("--only", default=",".join(STEPS))
     parser.add_argument("--compilers", default="gcc,clang", help="for the cold builds")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument(
+        "--older", type=os.path.abspath, help="an older sanenv's command, for projects' builds"
+    )
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    bench = Bench(arguments.work.resolve(), arguments.repeats, arguments.compilers.split(","))
+    bench = Bench(
+        arguments.work.resolve(), arguments.repeats, arguments.compilers.split(","), arguments.older
+    )
     print("| Step | sanenv | Compared with | Ratio |\n|---|---|---|---|")
     for step in arguments.only.split(","):
         getattr(bench, step)()

@@ -1,6 +1,6 @@
 """What --error-paths costs and finds on released packages. Prints the rows of the table in docs/error-paths.md.
 
-python benchmarks/error_paths.py WORK_FOLDER [--coverage] [RELEASE...]
+python benchmarks/error_paths.py WORK_FOLDER [--coverage] [--repeats 3] [RELEASE...]
 
 Without a release it takes ujson, and fails if its three crashes are missed or the run takes over twice a plain one.
 A release is anything that `sanenv test` takes. It is built first, so that no time here includes a build.
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 UJSON = "ujson==6.1.0"
@@ -46,12 +47,19 @@ def run(release: str, out: Path, *flags: str) -> Run:
     return Run(result, time.monotonic() - wall, cpu_so_far() - cpu)
 
 
-def measure(release: str, work: Path, flags: list[str]) -> bool:
+def measure(release: str, work: Path, flags: list[str], repeats: int) -> bool:
     folder = work / re.sub(r"\W+", "-", Path(release).name)
     folder.mkdir(parents=True, exist_ok=True)
     run(release, folder / "build", *flags, "--", "--collect-only")
-    plain = run(release, folder / "plain", *flags)
-    deep = run(release, folder / "error-paths", "--error-paths", *flags)
+    pairs = [
+        (
+            run(release, folder / "plain", *flags),
+            run(release, folder / "error-paths", "--error-paths", *flags),
+        )
+        for _ in range(repeats)
+    ]
+    ratios = sorted(deep.wall / plain.wall for plain, deep in pairs)
+    plain, deep = pairs[-1]
     sites = deep.result.get("error_paths")
     if not sites:
         print(f"| {release} | no result: see {folder} |", flush=True)
@@ -63,10 +71,10 @@ def measure(release: str, work: Path, flags: list[str]) -> bool:
         str(len(found)),
         f"{plain.coverage}, {deep.coverage}",
         f"{plain.cpu:.0f}, {deep.cpu:.0f}",
-        f"{deep.wall / plain.wall:.2f}",
+        f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})",
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
-    is_quick = deep.wall <= MOST_TIMES_PLAIN * plain.wall
+    is_quick = median(ratios) <= MOST_TIMES_PLAIN
     return release != UJSON or (is_quick and {finding["function"] for finding in found} >= UJSON_CRASHES)
 
 
@@ -77,13 +85,16 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("releases", nargs="*", default=[UJSON])
     parser.add_argument("--coverage", action="store_true")
+    parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_intermixed_args()
     flags = ["--coverage"] if arguments.coverage else []
     print(
         "| Package | Sites failed | Findings | Coverage without, with | CPU seconds without, with | Wall time ratio |"
     )
     print("|---|--:|--:|--:|--:|--:|")
-    results = [measure(release, arguments.work.resolve(), flags) for release in arguments.releases]
+    results = [
+        measure(release, arguments.work.resolve(), flags, arguments.repeats) for release in arguments.releases
+    ]
     sys.exit(not all(results))
 
 

@@ -18,8 +18,9 @@ MOST_TIMES_PLAIN = 3
 
 
 def warm_run(release: str, out: Path, *flags: str) -> Run:
+    """The median of three."""
     run(release, out, *flags, "--", "--collect-only")
-    return run(release, out, *flags)
+    return sorted((run(release, out, *flags) for _ in range(3)), key=lambda one: one.wall)[1]
 
 
 def measure(release: str, work: Path) -> bool:

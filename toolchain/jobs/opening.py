@@ -80,9 +80,8 @@ def conclude_run(folder: RunFolder, baseline: Result | None) -> Result:
     from toolchain.findings.codec import encode
     from toolchain.findings.merge import apply_baseline
     from toolchain.inputs.results_folder import judge_record
-    from toolchain.record.reading import read_record
 
-    record = read_record(folder.path)
+    record = folder.record()
     result = judge_record(record).result
     result = apply_baseline(result, baseline) if baseline else result
     write_durations(folder.path, record)

@@ -21,6 +21,15 @@ from toolchain.symbols.symbolize import enrich
 
 
 def read_record(folder: Path) -> Record:
+    return with_passes(read_one_pass(folder), folder)
+
+
+def with_passes(record: Record, folder: Path) -> Record:
+    descriptions = sorted(folder.glob(f"{PASSES}/*/{FILE}"))
+    return replace(record, passes={path.parent.name: read_record(path.parent) for path in descriptions})
+
+
+def read_one_pass(folder: Path) -> Record:
     description = read_description(folder)
     journal = Journal(folder, description)
     modules = inspect_modules(journal.module_paths, description)
@@ -37,9 +46,6 @@ def read_record(folder: Path) -> Record:
         stacks={key: one.stacks[0] for key, one in zip(journal.calls, reports[len(seen) :], strict=True)},
         damage=(*record.damage, *reader.problems),
         remarks=tuple(reader.notes),
-        passes={
-            path.parent.name: read_record(path.parent) for path in sorted(folder.glob(f"{PASSES}/*/{FILE}"))
-        },
     )
 
 

@@ -11,7 +11,7 @@ from toolchain.probe.checks.error_paths_events import PASS, Address, SitePlanned
 from toolchain.probe.protocol import Calls, Orders
 from toolchain.record import progress
 from toolchain.record.model import Record
-from toolchain.record.reading import frame_context, read_record, symbolized
+from toolchain.record.reading import frame_context, symbolized
 from toolchain.run.error_paths_plan import best_first, choose_sites, parse_place
 from toolchain.run.folder import RunFolder
 from toolchain.run.pytest_runner import Suite, launch_once
@@ -20,7 +20,7 @@ from toolchain.run.pytest_runner import Suite, launch_once
 def fail_each_site(folder: RunFolder, suite: Suite) -> None:
     if "error_paths" not in folder.checks:
         return
-    record = read_record(folder.path)
+    record = folder.record()
     seen = {entry.site: entry for entry in record.events(SiteSeen)}
     troubled = {one.test for one in record.observations if one.test}
     places = [parse_place(text) for text in folder.environment.settings.values.fail_at]

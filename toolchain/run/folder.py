@@ -48,6 +48,7 @@ class RunFolder:
         (path / "logs").mkdir(parents=True, exist_ok=True)
         self.launcher: Launcher | None = None  # starts the commands instead, as a debugger does
         self.meanwhile: Callable[[], object] = lambda: None  # done while a command runs
+        self._read: tuple[int, Record] | None = None
         self.alias = plain_alias(path)
         self.description = msgspec.structs.replace(
             describe(environment, profile, request, checks_leaks="leaks" in self.checks),
@@ -86,6 +87,15 @@ class RunFolder:
     def so_far(self) -> Record:
         """The journal's part of the record, without modules and observations."""
         return Journal(self.path, self.description).record()
+
+    def record(self) -> Record:
+        """All of it. This pass's own logs are read again only if its journal has grown."""
+        from toolchain.record.reading import read_one_pass, with_passes
+
+        size = (self.path / protocol.JOURNAL).stat().st_size
+        if self._read is None or self._read[0] != size:
+            self._read = size, read_one_pass(self.path)
+        return with_passes(self._read[1], self.path)
 
     def variables(self) -> dict[str, str]:
         variables = {

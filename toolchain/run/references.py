@@ -15,7 +15,6 @@ from toolchain.recipe.profiles import Option
 from toolchain.record import progress
 from toolchain.record.description import PASSES
 from toolchain.record.model import Record
-from toolchain.record.reading import read_record
 from toolchain.record.references import PASS, is_placeless_leak
 from toolchain.run.folder import RunFolder
 from toolchain.run.pytest_runner import Suite, launch_once
@@ -32,7 +31,7 @@ Trials = list[tuple[str, int]]
 def audit_references(folder: RunFolder, suite: Suite) -> None:
     if checks.REFERENCES not in folder.description.checks or "api_rules" not in folder.checks:
         return
-    record = read_record(folder.path)
+    record = folder.record()
     endings = progress.endings(record)
     trials = [
         (test, 0) for test, one in endings.items() if one.entered and one.outcome in ("passed", "failed")

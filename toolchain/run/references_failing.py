@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from toolchain.base.console import step
 from toolchain.findings.checks import REFERENCES
-from toolchain.record.reading import read_record
 from toolchain.record.references import FAILING_PASS
 from toolchain.run.folder import RunFolder
 from toolchain.run.pytest_runner import Suite
@@ -18,7 +17,7 @@ def audit_failing_paths(folder: RunFolder, suite: Suite) -> None:
         or not {"error_paths", "api_rules"} <= folder.checks.keys()
     ):
         return
-    sites = survived(read_record(folder.path))
+    sites = survived(folder.record())
     trials = [(test, number) for number, test, _, _, _ in sites]
     operands = {number: (argument, call) for number, _, argument, call, _ in sites}
     with step("auditing reference counts where calls fail"):
