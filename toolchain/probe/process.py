@@ -5,6 +5,7 @@ import _imp
 import atexit
 import os
 import sys
+from gc import disable as stop_collector
 from sys import _getframe, getrecursionlimit, setrecursionlimit
 
 from . import _native, ancestry, checks, journal, shortcuts
@@ -233,6 +234,7 @@ def _ran_pytest_without_plugin() -> bool:
 
 def _checked_exit(status: int) -> "NoReturn":
     if not sys.is_finalizing():
+        stop_collector()  # the checks' own work must not finalise a parent's garbage
         if is_runner:
             caller = _getframe().f_back
             journal.write(Leaving(caller=caller.f_globals.get("__name__", "") if caller else ""))
