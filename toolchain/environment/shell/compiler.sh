@@ -187,7 +187,7 @@ if [[ $record && $reusable && $output && $output != /dev/* && $output != - && ${
         note_inputs
         exit 0
     fi
-    rm -f -- "$kept".*
+    [[ ! -e $kept.d && ! -e $kept.read ]] || rm -f -- "$kept".*
     [[ $depfile ]] || words+=(-MD -MF "$kept.d")
     # Another launcher may start a server, which would go on unnoticed for every later command.
     [[ ${launcher[0]} && /${launcher[0]} != */ccache ]] || manner=(unnoticed)
