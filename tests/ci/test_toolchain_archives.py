@@ -171,3 +171,10 @@ def test_toolchain_that_fails_its_self_test_stays_out_of_the_store(members, home
 def test_preload_has_nothing_to_pack(home, tmp_path):
     done = sanenv("cache", "pack", "--recipe", "preload", cwd=tmp_path)
     assert done.returncode == 2 and "nothing to pack" in done.stderr
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (huge := tmp_path / "huge.tar.zst").open("wb") as stream:
+        stream.truncate(1 << 40)
+    done = sanenv("cache", "unpack", huge, env={"SANENV_HOME": str(tmp_path / "store")})
+    assert (done.returncode, "larger than 2 GB" in done.stderr) == (2, True), done.stderr

@@ -128,6 +128,21 @@ def test_correct_twins_are_clean_with_workers(project):
     assert "ok_open" in [finding["function"] for finding in outcome.json["set_aside"]]
 
 
+def test_without_workers_no_two_tests_run_at_once(project, tmp_path):
+    plugin = f"""
+        import time, pytest
+        @pytest.fixture(autouse=True, scope="session")
+        def only_one_port():
+            with open({str(tmp_path / "log")!r}, "a", buffering=1) as log:
+                log.write("(\\n"); time.sleep(0.3); yield; log.write(")\\n")
+        """
+    conftest = project.write("tests/conftest.py", plugin)
+    outcome = project.test("--error-paths", "--coverage", "--", "tests/test_ok.py")
+    conftest.unlink()
+    turns = "".join((tmp_path / "log").read_text().split())
+    assert (outcome.status, turns.count(")") > 2, "))" in turns) == (0, True, False), outcome
+
+
 def test_a_hang_is_named_and_a_failing_test_is_used(project):
     outcome = project.test("--error-paths", "--coverage", "--", "tests/test_odd.py")
     assert (outcome.status, outcome.findings) == (4, []), outcome

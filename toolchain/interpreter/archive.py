@@ -24,7 +24,7 @@ HEADER = "sanenv-archive.json"
 SUFFIX = ".tar.zst"
 _SEAL_START = struct.pack("<II", 0x184D2A50, 32)
 _SEAL_SIZE = len(_SEAL_START) + 32
-_MAX_BYTES = 2 << 30
+MAX_BYTES = 2 << 30
 _LEVEL = 10
 
 
@@ -123,8 +123,8 @@ def decode_archive(data: bytes) -> Archive:
 def _members(tar: tarfile.TarFile) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
     total = 0
     for member in tar:
-        if (total := total + member.size) > _MAX_BYTES:
-            raise Refused(f"it unpacks to more than {_MAX_BYTES >> 30} GB")
+        if (total := total + member.size) > MAX_BYTES:
+            raise Refused(f"it unpacks to more than {MAX_BYTES >> 30} GB")
         stream = tar.extractfile(member) if member.isfile() else None
         yield member, stream.read() if stream else b""
 

@@ -13,7 +13,14 @@ from toolchain.base.home import lock_path, plain_alias
 from toolchain.base.locks import exclusive, in_use
 from toolchain.base.process import capture
 from toolchain.interpreter import host, store
-from toolchain.interpreter.archive import Archive, Refused, archive_name, decode_archive, encode_archive
+from toolchain.interpreter.archive import (
+    MAX_BYTES,
+    Archive,
+    Refused,
+    archive_name,
+    decode_archive,
+    encode_archive,
+)
 from toolchain.interpreter.compilers import Compiler, find_compiler
 from toolchain.interpreter.model import Interpreter, Plan
 from toolchain.interpreter.relocate import relocate
@@ -69,6 +76,8 @@ def pack(interpreter: Interpreter, folder: Path) -> Path:
 def unpack(path: Path) -> Path:
     """Put an archive's toolchain into the store, and return its prefix."""
     try:
+        if path.is_file() and path.stat().st_size > MAX_BYTES:
+            raise Refused(f"it is larger than {MAX_BYTES >> 30} GB")
         archive = decode_archive(read_bytes(path))
         if (
             _checksum_file(path).is_file()

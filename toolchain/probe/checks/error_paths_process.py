@@ -8,6 +8,7 @@ import sys
 from bisect import bisect
 from collections.abc import Sequence
 from contextlib import suppress
+from fcntl import LOCK_EX, LOCK_UN, lockf
 from json import loads
 from os import write
 from typing import Any, NamedTuple
@@ -45,7 +46,11 @@ class TrialProcess:
     def _tell(self, message: Any) -> None:
         write(self.pipe, f"{marshal.dumps(message).hex()}\n".encode())
 
-    def run(self, trials: Sequence[Trial], check_leaks: bool) -> None:
+    def run(self, trials: Sequence[Trial], check_leaks: bool, turn: int | None) -> None:
+        """`turn` is a file to hold locked while tests run."""
+        if turn is not None:
+            lockf(turn, LOCK_EX)
+        native.watch_reports(-1 if turn is None else turn)
         self.tracker.take_seat()
         self._tell(_native.identity()[1])
         first_contexts, failed_any = [], False
@@ -62,6 +67,9 @@ class TrialProcess:
             failed_any |= bool(self.outcome["failed"])
             self._tell(self.outcome)
         self.tracker.stop_the_clock()
+        if turn is not None:
+            with suppress(OSError):  # a test may have closed it
+                lockf(turn, LOCK_UN)
         sees_leaks = any(isinstance(check, leaks.Leaks) for check in active)
         contexts = _leaking_contexts() if check_leaks and failed_any and sees_leaks else []
         _native.leave_seat()

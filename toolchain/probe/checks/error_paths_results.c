@@ -43,18 +43,28 @@ static PyObject *check_every_result(PyObject *self, PyObject *on) {
 static PyObject *complaint(PyObject *self, PyObject *unused) { return PyUnicode_FromString(broken_rule ?: ""); }
 
 static void (*announce_report)(int);
+static int turn_fd = -1, ends_at_report;
 
-static void end_if_failed(int kind) {
-    if (call_was_failed && before_death) before_death();
-    if (call_was_failed) syscall(SYS_exit_group, 1);
+static void before_report(int kind) {
+    int is_ending = ends_at_report && call_was_failed;
+    if (is_ending || kind == ASAN_REPORT) syscall(SYS_close, turn_fd);
+    if (is_ending && before_death) before_death();
+    if (is_ending) syscall(SYS_exit_group, 1);
     announce_report(kind);
+}
+
+/* watch_reports(a locked descriptor, which a dying process closes early; or -1) */
+static PyObject *watch_reports(PyObject *self, PyObject *descriptor) {
+    turn_fd = PyLong_AsLong(descriptor);
+    if (!&sanenv_report_hook) Py_RETURN_NONE;
+    announce_report = sanenv_report_hook;
+    sanenv_report_hook = before_report;
+    Py_RETURN_NONE;
 }
 
 /* For a process whose reports would only be thrown away. Writing one takes longer than most tests. */
 static PyObject *end_at_first_report(PyObject *self, PyObject *unused) {
-    if (!&sanenv_report_hook) Py_RETURN_NONE;
-    announce_report = sanenv_report_hook;
-    sanenv_report_hook = end_if_failed;
+    ends_at_report = 1;
     Py_RETURN_NONE;
 }
 
@@ -70,6 +80,7 @@ static PyObject *read_debug_information(PyObject *self, PyObject *unused) {
 }
 
 static PyMethodDef methods[] = {
+    {"watch_reports", watch_reports, METH_O, NULL},
     {"end_at_first_report", end_at_first_report, METH_NOARGS, NULL},
     {"read_debug_information", read_debug_information, METH_NOARGS, NULL},
     {"check_every_result", check_every_result, METH_O, NULL},

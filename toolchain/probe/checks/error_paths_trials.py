@@ -47,6 +47,7 @@ class Trials:
         self.tracker = tracker
         self.is_debugged = is_debugged
         self.lanes = 1
+        self.turn: int | None = None
         self.items: dict[str, pytest.Item] = {}
         self.running: TrialProcess | None = None
 
@@ -55,6 +56,9 @@ class Trials:
         """Forks take the place of xdist's workers."""
         workers = getattr(config.option, "numprocesses", None) or 1
         self.lanes = workers if isinstance(workers, int) else len(os.sched_getaffinity(0))
+        if self.lanes == 1 and len(os.sched_getaffinity(0)) > 1 and not self.is_debugged:
+            # Tests still run one at a time, but beside the other lane's forking, reporting and leak checks.
+            self.lanes, self.turn = 2, os.memfd_create("sanenv-turn")
         config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
         yield
 
@@ -63,6 +67,7 @@ class Trials:
         self.items = {item.nodeid: item for item in session.items}
         gc.collect()
         gc.freeze()  # so that a fork collects only its own garbage
+        native.read_debug_information()
         folders = getattr(session.config, "_tmp_path_factory", None)
         with tempfile.TemporaryDirectory(prefix="sanenv-", ignore_cleanup_errors=True) as scratch:
             if folders:
@@ -81,7 +86,6 @@ class Trials:
         return True
 
     def _try_all(self, sites: Sequence[_Site]) -> None:
-        native.read_debug_information()
         waiting = deque(sites)
         while waiting:
             batch = [
@@ -121,12 +125,12 @@ class Trials:
 
         def serve() -> None:
             self.running = TrialProcess(self.tracker, writing)
-            self.running.run(trials, check_leaks)
+            self.running.run(trials, check_leaks, self.turn)
 
         pid = _in_fork(serve)
         os.close(writing)
         with _Child(pid, reading, self.is_debugged) as child:
-            serial = child.hear(_LEAK_CHECK_PATIENCE)
+            serial = child.hear(None)  # it may be waiting for its turn
             outcomes = []
             for site in sites:
                 test, seconds, argument = site.candidates[0]
@@ -156,10 +160,10 @@ class _Child:
         self.unread = b""
         self.status: int | None = None
 
-    def hear(self, seconds: float) -> Any:
+    def hear(self, seconds: float | None) -> Any:
         """Its next message; None if it has ended, or says nothing for that long."""
         # Its own children may keep the pipe open.
-        for _ in count() if self.may_pause else range(int(seconds * 10) + 1):
+        for _ in count() if self.may_pause or seconds is None else range(int(seconds * 10) + 1):
             while b"\n" not in self.unread and select.select([self.pipe], [], [], 0.1)[0]:
                 if not (more := os.read(self.pipe, 1 << 16)):
                     self._reap(0)

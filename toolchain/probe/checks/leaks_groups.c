@@ -4,6 +4,9 @@
 
 enum { UNCLAIMED = -3, HANDLE = -2, ALIVE = -1, NO_TYPE = -1 };
 enum { NO_EXCUSE, IS_OWNED, IS_HANDLE, IS_IMMORTAL, IS_FORMER_ROOT }; /* as in leaks.py */
+enum { HUGE_REPORT = 1 << 24 };
+
+void __sanitizer_purge_allocator(void) WEAK;
 
 typedef struct {
     uintptr_t start;
@@ -78,6 +81,7 @@ static void read_report(const char *line, const char *end) {
 static PyObject *list_lost_blocks(PyObject *self, PyObject *args) {
     PyObject *report, *types;
     if (!PyArg_ParseTuple(args, "SO!", &report, &PyList_Type, &types)) return NULL;
+    if (PyBytes_GET_SIZE(report) > HUGE_REPORT) __sanitizer_purge_allocator(); /* room for the tables */
     size_t most = PyBytes_GET_SIZE(report) / strlen("0x0 (0 bytes)") + 1, kind_count = PyList_GET_SIZE(types);
     if (!(lost = map_memory(mapped_size = most * (sizeof *lost + 3 * sizeof *order) + kind_count * sizeof *kinds)))
         return PyErr_NoMemory();

@@ -92,6 +92,7 @@ class Audit:
         """The outcomes of those that reached the project's code."""
         native.check_exceptions(self.checks_exceptions)
         outcomes = {}
+        freeze()  # all are pinned, and a collection is then quick
         for trial, following in _in_turn(trials):
             visits = native.follow_crossings(True)
             outcome = self._run(trial, following)
@@ -108,7 +109,7 @@ class Audit:
         movers: defaultdict[int, list[Trial]] = defaultdict(list)
         unread: list[Trial] = []
         next_reading = 0
-        freeze()  # all are pinned, and a collection is then quick
+        freeze()
         for trial, following in _in_turn(trials):
             outcomes[trial] = self._run(trial, following)
             unread.append(trial)

@@ -113,6 +113,7 @@ extern __thread int pooling_imports __attribute__((tls_model("initial-exec")));
 void each_pool_memory(void (*visit)(const void *, size_t));
 
 /* reports.c */
+enum { ASAN_REPORT = 1, UBSAN_REPORT, TSAN_REPORT }; /* as in the interpreter's hooks */
 extern void (*before_death)(void); /* a check's last turn, where no exit handler will run */
 void reports_start(int echo);
 void report_hangs_on(int signal_number);

@@ -8,8 +8,7 @@
 #include <unistd.h>
 #include <unwind.h>
 
-enum { ASAN_REPORT = 1, UBSAN_REPORT, TSAN_REPORT }; /* as in the interpreter's hooks */
-enum { COULD_NOT_CHECK = 3 };                         /* sanenv's exit code */
+enum { COULD_NOT_CHECK = 3 }; /* sanenv's exit code */
 enum { MOST_RULE_SITES = 64, SITE_DEPTH = 10, SIGNAL_STACK_SIZE = 1 << 20 };
 
 extern void (*sanenv_report_hook)(int) WEAK;
