@@ -1,8 +1,6 @@
-"""Times projects' builds: the first against an older sanenv's, and the one after an edit against the first.
+"""Times projects' first builds against an older sanenv's: python benchmarks/builds.py --older OLDER_SANENV
 
-    python benchmarks/builds.py --older /path/to/older/bin/sanenv    # cytoolz and PyYAML, which needs libyaml's headers
-    python benchmarks/builds.py --edit                               # Pillow, which needs zlib's and libjpeg's
-
+PyYAML needs libyaml's headers.
 No compiler cache takes part. A time is that of all of `sanenv run -- python -c pass`, with the interpreter and the
 downloads already in the store; "build" is the part that sanenv shows as "building the project".
 """
@@ -22,7 +20,6 @@ from toolchain.base.files import read_toml
 
 THIS = [sys.executable, "-m", "toolchain"]
 FIRST_BUILDS = ["cytoolz==1.2.0", "pyyaml==6.0.5"]
-EDITED, EDITED_FILE = "pillow==12.0.0", "src/libImaging/Fill.c"
 
 
 def unpack(requirement: str, folder: Path) -> Path:
@@ -66,25 +63,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--older", type=os.path.abspath, help="the older sanenv's command")
-    parser.add_argument("--edit", action="store_true")
+    parser.add_argument("--older", type=os.path.abspath, required=True, help="the older sanenv's command")
     arguments = parser.parse_args()
-    if not (arguments.older or arguments.edit):
-        parser.error("give --older, --edit or both")
     print("| | Build | Wall | CPU |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
-        for number, requirement in enumerate(FIRST_BUILDS if arguments.older else []):
+        for number, requirement in enumerate(FIRST_BUILDS):
             older = measure([arguments.older], unpack(requirement, Path(scratch, f"older-{number}")))
             this = measure(THIS, unpack(requirement, Path(scratch, f"this-{number}")))
             compare(f"{requirement}, against the older sanenv", older, this)
-        if arguments.edit:
-            project = unpack(EDITED, Path(scratch, "edited"))
-            first = measure(THIS, project)
-            with (project / EDITED_FILE).open("a") as source:
-                source.write("int one_more_line;\n")
-            compare(
-                f"{EDITED}, after a one-line edit, against its first build", first, measure(THIS, project)
-            )
 
 
 if __name__ == "__main__":

@@ -63,13 +63,14 @@ class Bench:
         rounds = [(seconds(ours), seconds(theirs)) for _ in range(repeats or self.repeats)]
         show(name, [mine for mine, _ in rounds], [other for _, other in rounds])
 
-    def sanenv(self, *args: object, home: Path | None = None, status: int = 0) -> int:
-        """Returns the largest process's memory in kB."""
+    def sanenv(self, *args: object, home: Path | None = None, status: int | None = 0) -> int:
+        """Returns the largest process's memory in kB. A status of None takes either verdict, clean or not."""
         env = {**os.environ, "SANENV_HOME": str(home or self.home), "SANENV_RECIPE": "asan-gcc"}
         with (self.work / "last.log").open("wb") as log:
             command = [sys.executable, "-m", "toolchain", *map(str, args)]
             _, ending, usage = os.wait4(subprocess.Popen(command, env=env, stdout=log, stderr=log).pid, 0)
-        assert os.waitstatus_to_exitcode(ending) == status, (self.work / "last.log").read_text()[-3000:]
+        expected = (0, 1) if status is None else (status,)
+        assert os.waitstatus_to_exitcode(ending) in expected, (self.work / "last.log").read_text()[-3000:]
         return usage.ru_maxrss
 
     def project(self, count: int, crash_every: int = 0, test: str = TEST) -> Path:
@@ -171,10 +172,11 @@ class Bench:
                 "hand": partial(self.hand.run, self.hand.venv / "bin/pytest", "-s", cwd=hand),
                 "": partial(self.sanenv, "test", plain),
                 ", -n 2": partial(self.sanenv, "test", parallel, "-n", 2),
+                ", --profile strict": partial(self.sanenv, "test", plain, "--profile", "strict", status=None),
             }
             turns = range(self.repeats + 1)
             _, *rounds = [{name: seconds(job) for name, job in jobs.items()} for _ in turns]
-            for name in ("", ", -n 2"):
+            for name in list(jobs)[1:]:
                 show(f"{release}{name}", [one[name] for one in rounds], [one["hand"] for one in rounds])
 
     def projects(self) -> None:
