@@ -157,6 +157,21 @@ def test_the_locals_of_finished_calls_hide_no_leak(planted):
     assert run.tests_by_function() == {"test_case.Ticket": {f"test_keep[{n}]" for n in range(0, 81, 10)}}, run
 
 
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_the_cache_of_class_attributes_hides_no_leak(planted, recipe):
+    need_recipe(recipe)
+    code = """
+        class Ticket: pass
+        @pytest.mark.parametrize("turn", range(5))
+        def test_keep(turn):
+            class Holder:
+                ticket = Ticket()
+            planted.keep_reference(Holder.ticket)
+        """
+    run = planted.test_code(code, "--recipe", recipe)
+    assert run.tests_by_function() == {"test_case.Ticket": {f"test_keep[{n}]" for n in range(5)}}, run
+
+
 def test_python_frames_end_at_a_unittest_method(planted):
     run = planted.test_code("""
         import unittest
