@@ -158,7 +158,7 @@ def test_the_locals_of_finished_calls_hide_no_leak(planted):
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_the_cache_of_class_attributes_hides_no_leak(planted, recipe):
+def test_the_interpreters_caches_hide_no_leak(planted, recipe):
     need_recipe(recipe)
     code = """
         class Ticket: pass
@@ -167,9 +167,16 @@ def test_the_cache_of_class_attributes_hides_no_leak(planted, recipe):
             class Holder:
                 ticket = Ticket()
             planted.keep_reference(Holder.ticket)
+        def test_callback():
+            planted.keep_reference(lambda: None)
+        def test_callback_that_is_released():
+            assert sorted([2, 1], key=lambda number: number) == [1, 2]
         """
     run = planted.test_code(code, "--recipe", recipe)
-    assert run.tests_by_function() == {"test_case.Ticket": {f"test_keep[{n}]" for n in range(5)}}, run
+    assert run.tests_by_function() == {
+        "test_case.Ticket": {f"test_keep[{n}]" for n in range(5)},
+        "function": {"test_callback"},
+    }, run
 
 
 def test_python_frames_end_at_a_unittest_method(planted):

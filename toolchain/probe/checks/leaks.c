@@ -72,7 +72,7 @@ static PyObject *check_leaks(PyObject *self, PyObject *args) {
     int is_preview, log_fd;
     if (!PyArg_ParseTuple(args, "Op", &get_objects, &is_preview)) return NULL;
     if ((log_fd = open_log()) < 0) return PyErr_SetFromErrno(PyExc_OSError);
-    PyType_ClearCache(); /* it points to class attributes, even after their class is gone */
+    empty_interpreter_caches();
     PyObject *list = PyObject_CallNoArgs(get_objects);
     if (!list) return NULL;
     size_t count = 0, size = (PyList_GET_SIZE(list) + 1) * sizeof(PyObject *);

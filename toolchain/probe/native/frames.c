@@ -1,5 +1,5 @@
 /* Reads Python's call stack without running Python, and gives each distinct stack a number.
-   Only this file and free_lists.c know the interpreter's private structures. */
+   Only this file, caches.c and free_lists.c know the interpreter's private structures. */
 #define Py_BUILD_CORE_MODULE
 #include "probe.h"
 

@@ -97,6 +97,9 @@ int runner_is_running(void);
 void erase_finished_frames(PyObject **containers, size_t count);
 void each_frame_memory(void (*visit)(const void *, size_t));
 
+/* caches.c */
+void empty_interpreter_caches(void);
+
 /* blocks.c */
 extern const volatile uint32_t *current_context;
 extern uint32_t generation;
