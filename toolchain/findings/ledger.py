@@ -69,9 +69,10 @@ class Ledger:
                 decisive=False,
             )
         elif "WARNING: " in line and "symbolizer" in line:
-            self.note(
-                "the runtime could not start its symbolizer; install llvm-symbolizer for names and lines"
-            )
+            if "Can't write to symbolizer" not in line:  # it then starts another, and says if that fails
+                self.note(
+                    "the runtime could not start its symbolizer; install llvm-symbolizer for names and lines"
+                )
         else:
             return False
         return True

@@ -99,6 +99,7 @@ def _fork_if_safe() -> int | None:
     sys.stdout.flush()
     sys.stderr.flush()
     go_ahead, tell = os.pipe()
+    _native.lend_symbolizer()
     child = process.fork_quietly()
     if child == 0:
         os.close(tell)

@@ -48,6 +48,7 @@ class Trials:
         self.is_debugged = is_debugged
         self.lanes = 1
         self.turn: int | None = None
+        self.has_hung = False
         self.items: dict[str, pytest.Item] = {}
         self.running: TrialProcess | None = None
 
@@ -67,7 +68,6 @@ class Trials:
         self.items = {item.nodeid: item for item in session.items}
         gc.collect()
         gc.freeze()  # so that a fork collects only its own garbage
-        native.read_debug_information()
         folders = getattr(session.config, "_tmp_path_factory", None)
         with tempfile.TemporaryDirectory(prefix="sanenv-", ignore_cleanup_errors=True) as scratch:
             if folders:
@@ -86,6 +86,7 @@ class Trials:
         return True
 
     def _try_all(self, sites: Sequence[_Site]) -> None:
+        native.read_debug_information()  # in each lane, since two cannot share a symbolizer
         waiting = deque(sites)
         while waiting:
             batch = [
@@ -127,6 +128,8 @@ class Trials:
             self.running = TrialProcess(self.tracker, writing)
             self.running.run(trials, check_leaks, self.turn)
 
+        if not self.has_hung:  # a killed trial may have left an answer unread
+            _native.lend_symbolizer()
         pid = _in_fork(serve)
         os.close(writing)
         with _Child(pid, reading, self.is_debugged) as child:
@@ -143,6 +146,7 @@ class Trials:
                 if fields is None:
                     tried.ending, tried.status = child.ending()
                     tried.alone = len(outcomes) == 1
+                    self.has_hung |= tried.ending == "hung"
                     return outcomes
                 vars(tried).update(fields)
             unchecked = child.hear(_LEAK_CHECK_PATIENCE)

@@ -4,7 +4,6 @@
 
 extern int sanenv_leak_switch WEAK;
 void __sanitizer_set_report_path(const char *);
-void __sanitizer_symbolize_pc(void *, const char *, char *, size_t);
 
 Exports *exports;
 
@@ -26,17 +25,12 @@ static PyObject *start(PyObject *self, PyObject *args) {
     if (&sanenv_leak_switch) sanenv_leak_switch = 2; /* no check at exit; the probe makes its own */
     files_start(journal, logs);
     reports_start(echo);
+    symbolizer_start();
     if (!__asan_init) open_log(); /* TSan gives no notice before a report */
     else if (!blocks_start()) return PyErr_Format(PyExc_MemoryError, "cannot watch allocations");
     remembering_stacks = stacks;
     pthread_atfork(NULL, NULL, after_fork);
     Py_RETURN_TRUE;
-}
-
-static PyObject *warm_symbolizer(PyObject *self, PyObject *unused) {
-    char name[64];
-    __sanitizer_symbolize_pc((char *)PyObject_Malloc + 8, "%f", name, sizeof name);
-    Py_RETURN_NONE;
 }
 
 static PyObject *exit_now(PyObject *self, PyObject *args) {
@@ -49,7 +43,6 @@ static PyObject *exit_now(PyObject *self, PyObject *args) {
 static PyMethodDef methods[] = {
     {"exit_now", exit_now, METH_VARARGS, NULL},
     {"start", start, METH_VARARGS, NULL},
-    {"warm_symbolizer", warm_symbolizer, METH_NOARGS, NULL},
     {0},
 };
 

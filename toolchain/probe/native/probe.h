@@ -123,6 +123,9 @@ void report_hangs_on(int signal_number);
 /* A broken rule of the C API, with the native and Python stacks. It needs no GIL, and says each once in a test. */
 int report_rule(const char *kind, const char *message);
 
+/* symbolizer.c */
+void symbolizer_start(void);
+
 /* undefined.c */
 void put_undefined_behaviour(Text *note, int log_fd);
 
