@@ -179,6 +179,58 @@ def test_the_interpreters_caches_hide_no_leak(planted, recipe):
     }, run
 
 
+@pytest.mark.parametrize("first_fault", ["add_past_int_max", "overflow"])
+def test_forks_that_report_at_once_do_not_share_clangs_symbolizer(planted, first_fault):
+    need_recipe("asan-clang")
+    code = f"""
+        import multiprocessing
+        def test_that_starts_the_symbolizer():
+            planted.{first_fault}()
+        def crash(barrier):
+            barrier.wait()
+            planted.underflow()
+        def test_forks():
+            forking = multiprocessing.get_context("fork")
+            barrier = forking.Barrier(6)
+            children = [forking.Process(target=crash, args=[barrier], daemon=True) for _ in range(6)]
+            for child in children:
+                child.start()
+            for child in children:
+                child.join()
+        """
+    run = planted.test_code(code, "--recipe", "asan-clang", "--timeout", "60")
+    assert run.tests_by_function() == {
+        first_fault: {"test_that_starts_the_symbolizer"},
+        "underflow": {"test_forks"},
+    }, run
+    assert run.finding("underflow")["count"] == 6, run
+    assert "install llvm-symbolizer" not in run.stdout, run
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_fork_of_a_second_thread_has_only_its_true_leaks(planted, recipe):
+    need_recipe(recipe)
+    code = """
+        class Ticket: pass
+        def fork_and(leave):
+            if not (child := os.fork()):
+                leave()
+            assert os.waitpid(child, 0)[1] == 0
+        def leave_from_native_code():
+            sorted([[number] for number in range(9)], key=lambda _: os._exit(0))
+        def lose_and_leave():
+            planted.keep_reference(Ticket())
+            os._exit(0)
+        @pytest.mark.parametrize("leave", [leave_from_native_code, lose_and_leave])
+        def test_fork(leave):
+            thread = threading.Thread(target=fork_and, args=[leave])
+            thread.start()
+            thread.join()
+        """
+    run = planted.test_code(code, "--recipe", recipe)
+    assert run.tests_by_function() == {"test_case.Ticket": {"test_fork[lose_and_leave]"}}, run
+
+
 def test_python_frames_end_at_a_unittest_method(planted):
     run = planted.test_code("""
         import unittest

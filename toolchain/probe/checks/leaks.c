@@ -87,8 +87,10 @@ static PyObject *check_leaks(PyObject *self, PyObject *args) {
     if (&sanenv_leak_switch) sanenv_leak_switch = CHECK;
     erase_finished_frames(containers, count);
     erase_stale_pointers();
+    show_forked_stack();
     int found = is_preview ? preview_leaks(log_fd) : __lsan_do_recoverable_leak_check();
     if (&sanenv_leak_switch) sanenv_leak_switch = DO_NOT_CHECK;
+    drop_forked_stack();
     each_frame_memory(__lsan_unregister_root_region);
     each_pool_memory(__lsan_unregister_root_region);
     for (size_t i = 0; i < count; i++) PyObject_GC_Track(containers[i]);

@@ -134,6 +134,10 @@ typedef struct { Family family; size_t size; const void *caller; } Request; /* t
 extern __thread Request python_request __attribute__((tls_model("initial-exec")));
 void report_wrong_family(void *memory, Family maker, Family releaser);
 
+/* checks/leaks_forked_thread.c */
+void show_forked_stack(void);
+void drop_forked_stack(void);
+
 /* checks/wheel_stacks.c */
 extern int mending_stacks;
 void mend_stack(void *block, const void *python_caller);
