@@ -4,7 +4,9 @@ import os
 import pty
 import re
 import shutil
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from projects_support import Project
@@ -97,6 +99,20 @@ def test_adopting_leaves_only_new_findings_to_fail_and_names_the_mended(project,
     assert [id_of("scale") in rule for rule in green.json["mended_rules"]] == [True]
     project.edit("ring.c", "factor * 1000L;", "factor << 40;")
     assert [finding["kind"] for finding in project.test().findings] == ["shift-exponent"]
+
+
+def test_the_debug_profile_names_the_process_that_waits(project):
+    command = [*SANENV, "test", "--profile", "debug", "--", "-k", "test_peek"]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=project.folder, **streams) as run:
+        named = next(filter(None, (re.search(r"`gdb -p (\d+)`", line) for line in run.stdout)))[1]
+        loaded = Path("/proc", named, "maps").read_text()  # Yama may forbid attaching
+        os.kill(int(named), signal.SIGTERM)
+        rest = run.stdout.read()
+    assert "/ring." in loaded
+    assert run.returncode == 1, rest
+    assert "in peek" in rest
+    assert "gdb -p" not in rest
 
 
 def test_debug_follows_a_child_and_leaves_a_prompt_on_a_terminal(project):

@@ -89,6 +89,10 @@ class Resolved(msgspec.Struct, frozen=True, kw_only=True):
     def detects_leaks(self) -> bool:
         return not any(option.name == "detect_leaks" and option.value in _OFF for option in self.options)
 
+    @property
+    def waits_for_debugger(self) -> bool:
+        return any(option.name == "sleep_before_dying" and option.value != "0" for option in self.options)
+
     def variables(self, managed: Mapping[str, Mapping[str, str]] | None = None) -> dict[str, str]:
         texts = {
             variable_of(tool): format_options(

@@ -14,6 +14,7 @@ from typing import IO
 from toolchain.base.process import Command, spawn, wait_for
 from toolchain.probe import protocol
 from toolchain.run.folder import RunFolder
+from toolchain.run.sleepers import SleeperWatch
 
 _SECONDS_FOR_STACKS = 20
 _SECONDS_FOR_STRAGGLERS = 10
@@ -25,11 +26,14 @@ def launch(
     if folder.launcher:
         return folder.launcher(command, env, cwd)
     watch = _HangWatch(folder.path / protocol.BOARD, folder.description.timeout)
+    sleepers = SleeperWatch(folder.path / "logs") if folder.profile.waits_for_debugger else None
     with spawn(command, env=env, cwd=cwd, stdout=output, stderr="stdout" if output else None) as process:
         folder.meanwhile()
         while (status := wait_for(process, 0.25)) is None:
             if watch.timeout:
                 watch.look(process.pid)
+            if sleepers:
+                sleepers.look()
         _wait_for_stragglers(process.pid, _SECONDS_FOR_STRAGGLERS if status == 0 else 1)
     folder.write(protocol.Exited(process=process.pid, status=status))
     return status
