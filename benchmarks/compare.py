@@ -124,9 +124,9 @@ class Bench:
 
     def setup(self) -> None:
         os.environ["SANENV_HOME"] = str(self.home)
+        from toolchain.checks.registry import load_settings
         from toolchain.environment.venv import Venv
         from toolchain.jobs.opening import checked_plan, open_environment
-        from toolchain.recipe.settings import load_settings
 
         settings = load_settings(self.project(1), {"recipe": "asan-gcc"})
         with open_environment(checked_plan(settings)[0], settings) as environment:

@@ -5,12 +5,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from toolchain.checks.registry import load_settings
 from toolchain.interpreter import host
 from toolchain.interpreter.compilers import find_compiler
 from toolchain.interpreter.pyenv import export_python_build
 from toolchain.interpreter.sources import fetch_tarball
 from toolchain.recipe.loading import load_recipe
-from toolchain.recipe.settings import load_settings
 
 
 class HandMade:

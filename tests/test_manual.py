@@ -10,11 +10,12 @@ import pytest
 from projects_support import Outcome, Project
 from support import ROOT, sanenv
 
+from toolchain.checks.registry import load_settings
 from toolchain.cli.main import cli
 from toolchain.recipe.describe import resolved_values
 from toolchain.recipe.loading import load_recipe, shipped_recipes
 from toolchain.recipe.profiles import known_profiles, resolve_profiles
-from toolchain.recipe.settings import SOURCES, SettingsFile, load_settings
+from toolchain.recipe.settings import SOURCES, SettingsFile
 
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

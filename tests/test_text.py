@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from toolchain.base.errors import ConfigError
 from toolchain.base.files import read_text
 from toolchain.base.text import decode, decode_blocks, decode_exactly, inert, inert_line
-from toolchain.recipe.settings import load_settings
+from toolchain.checks.registry import load_settings
 
 pytestmark = pytest.mark.quick
 

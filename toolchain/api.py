@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 from toolchain.base.errors import ConfigError, Exit
 from toolchain.base.text import decode
-from toolchain.findings.group import group
-from toolchain.findings.merge import apply_baseline, merge
+from toolchain.findings.grouping.group import group
+from toolchain.findings.grouping.merge import apply_baseline, merge
+from toolchain.findings.logs.parse import Parsed, parse_text
 from toolchain.findings.model import Finding, Frame, Problem, Report, Result, Stack
-from toolchain.findings.origin import NO_CONTEXT, Context
-from toolchain.findings.parse import Parsed, parse_text
+from toolchain.findings.vocabulary.origin import NO_CONTEXT, Context
 from toolchain.inputs.loading import load_inputs
 from toolchain.output import FORMATS
 from toolchain.output import render as _render

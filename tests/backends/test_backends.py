@@ -7,7 +7,7 @@ import pytest
 from projects_support import Project, need_recipe
 from support import need
 
-from toolchain.recipe.settings import load_settings
+from toolchain.checks.registry import load_settings
 
 
 def sample(folder, backend):

@@ -6,10 +6,10 @@ from ci_support import write_project
 from support import sanenv
 
 from toolchain.base.errors import ConfigError
+from toolchain.checks.registry import load_settings
 from toolchain.ci.keys import cache_layers
 from toolchain.interpreter.ccache import ccache_environment
 from toolchain.interpreter.plan import plan_interpreter
-from toolchain.recipe.settings import load_settings
 
 ALL = {"interpreter", "dependencies", "ccache"}
 

@@ -5,11 +5,11 @@ from ci_support import serving
 from support import sanenv
 
 from toolchain.base.errors import ConfigError
+from toolchain.checks.registry import load_settings
 from toolchain.interpreter import store
 from toolchain.interpreter.plan import plan_interpreter
 from toolchain.interpreter.shared_stores import restore_from_stores
 from toolchain.interpreter.store_tokens import authorization
-from toolchain.recipe.settings import load_settings
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ from stand_in_runner import fill
 from support import ROOT, need, sanenv
 
 from toolchain.base.errors import ConfigError
+from toolchain.checks.registry import load_settings
 from toolchain.ci.config import load_ci_table
 from toolchain.ci.initialise import initialise
 from toolchain.ci.installation import origin_from
 from toolchain.ci.matrix import expand_matrix
-from toolchain.recipe.settings import load_settings
 
 AWKWARD = "--label \"a: 'b'\" ${{ secrets.X }} $(id) #\n\u2028é😀"
 EVERYTHING = f"""

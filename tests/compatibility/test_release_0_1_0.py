@@ -15,6 +15,7 @@ import zstandard
 from support import sanenv
 
 from toolchain import api
+from toolchain.checks.registry import load_settings
 from toolchain.ci.config import CiTable
 from toolchain.cli.main import cli
 from toolchain.environment.lockfile import locked_for
@@ -24,7 +25,7 @@ from toolchain.interpreter.plan import plan_interpreter
 from toolchain.recipe.describe import resolved_values
 from toolchain.recipe.loading import load_recipe, shipped_recipes
 from toolchain.recipe.profiles import Profile, known_profiles
-from toolchain.recipe.settings import SettingsFile, load_settings
+from toolchain.recipe.settings import SettingsFile
 
 OLD = Path(__file__).parent / "fixtures" / "0.1.0"
 INTERFACE = json.loads((OLD / "interface.json").read_text())

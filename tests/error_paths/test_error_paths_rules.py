@@ -2,12 +2,12 @@
 
 import pytest
 
+from toolchain.checks.error_paths import judge as error_paths
+from toolchain.checks.error_paths.inside.events import PASS, SitePlanned, SiteSeen, SitesReached, Tried
+from toolchain.checks.error_paths.plan import best_first, choose_sites, parse_place
 from toolchain.findings.model import Frame, Report, Result, Stack
-from toolchain.probe.checks.error_paths_events import PASS, SitePlanned, SiteSeen, SitesReached, Tried
 from toolchain.record.description import Description
 from toolchain.record.model import Observation, Process, Record, Step
-from toolchain.run.error_paths_plan import best_first, choose_sites, parse_place
-from toolchain.verdict import error_paths
 
 pytestmark = pytest.mark.quick
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from toolchain.findings.frames import parse_frame
-from toolchain.findings.names import readable
-from toolchain.findings.origin import Context
+from toolchain.findings.logs.frames import parse_frame
+from toolchain.findings.vocabulary.names import readable
+from toolchain.findings.vocabulary.origin import Context
 
 pytestmark = pytest.mark.quick
 

@@ -10,7 +10,7 @@ from toolchain import api
 from toolchain.api import Frame, Report, Result, Stack
 from toolchain.findings import model
 from toolchain.findings.codec import decode, encode
-from toolchain.findings.group import parts
+from toolchain.findings.grouping.group import parts
 
 pytestmark = pytest.mark.quick
 

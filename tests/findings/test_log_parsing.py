@@ -7,9 +7,9 @@ import pytest
 from support import ROOT
 
 from toolchain import api
-from toolchain.findings import failures
-from toolchain.findings.lines import MAX_LINE
-from toolchain.findings.parse import MAX_DEPTH
+from toolchain.findings.logs.lines import MAX_LINE
+from toolchain.findings.logs.parse import MAX_DEPTH
+from toolchain.findings.vocabulary import failures
 
 pytestmark = pytest.mark.quick
 

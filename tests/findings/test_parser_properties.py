@@ -12,7 +12,7 @@ from support import ROOT
 from toolchain import api
 from toolchain.base.text import decode_blocks
 from toolchain.findings.codec import decode, encode
-from toolchain.findings.parse import parse_stream
+from toolchain.findings.logs.parse import parse_stream
 
 pytestmark = pytest.mark.quick
 

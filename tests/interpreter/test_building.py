@@ -20,10 +20,10 @@ from projects_support import (
 from support import need, sanenv
 
 from toolchain.base.errors import SetupError
+from toolchain.checks.registry import load_settings
 from toolchain.interpreter import store
 from toolchain.interpreter.plan import plan_interpreter
 from toolchain.interpreter.selftest import self_test
-from toolchain.recipe.settings import load_settings
 
 
 @pytest.mark.parametrize("recipe", ["asan", "asan-gcc", "asan-clang", "asan-3.14"])

@@ -5,12 +5,12 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
+from toolchain.checks.registry import load_settings
 from toolchain.interpreter.cpython_tests import add_cpython_tests, parts_named_in
 from toolchain.interpreter.openssl import adapt_ssl_module
 from toolchain.interpreter.plan import plan_interpreter
 from toolchain.interpreter.provide import provide
 from toolchain.interpreter.sources import fetch_tarball
-from toolchain.recipe.settings import load_settings
 
 PACKAGE = {"test", "_testcapi", "_testinternalcapi"}
 

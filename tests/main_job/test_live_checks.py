@@ -5,10 +5,10 @@ import shlex
 import pytest
 from projects_support import need_recipe
 
+from toolchain.checks.registry import load_settings
 from toolchain.environment.probe_install import compile_probe
 from toolchain.interpreter.plan import plan_interpreter
 from toolchain.interpreter.provide import provide
-from toolchain.recipe.settings import load_settings
 
 OVER_READ = "import planted; planted.read_past_pymem()"
 

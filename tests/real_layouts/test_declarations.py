@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
 from toolchain.base.errors import ConfigError
+from toolchain.checks.registry import load_settings
 from toolchain.environment.dependencies import find_test_dependencies, poetry
-from toolchain.recipe.settings import load_settings
 
 pytestmark = pytest.mark.quick
 

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from support import need, sanenv
 
 from toolchain.base.errors import ConfigError
+from toolchain.checks.registry import load_settings
 from toolchain.interpreter.compilers import find_compiler
 from toolchain.interpreter.runtime_options import supported_options
 from toolchain.recipe.loading import load_recipe
 from toolchain.recipe.options import format_options, parse_options
 from toolchain.recipe.profiles import known_profiles, resolve_profiles
-from toolchain.recipe.settings import load_settings
 
 NAMES = st.from_regex(r"x[a-z_]{0,8}", fullmatch=True)
 VALUES = st.text(st.characters(exclude_characters="'\0"), max_size=12)

@@ -1,8 +1,8 @@
 import pytest
 
 from toolchain.base.errors import ConfigError
+from toolchain.checks.registry import load_settings
 from toolchain.environment.dependencies import find_test_dependencies
-from toolchain.recipe.settings import load_settings
 
 pytestmark = pytest.mark.quick
 

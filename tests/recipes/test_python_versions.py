@@ -7,13 +7,13 @@ import tomlkit
 from msgspec.structs import replace
 
 from toolchain.base.errors import ConfigError
+from toolchain.checks.registry import load_settings
 from toolchain.cli.options import to_repeat
 from toolchain.environment import lockfile
 from toolchain.interpreter import plan, stock
 from toolchain.interpreter.compilers import Compiler
 from toolchain.recipe.build_flags import compile_flags, configure_options
 from toolchain.recipe.loading import load_recipe
-from toolchain.recipe.settings import load_settings
 
 pytestmark = pytest.mark.quick
 

@@ -4,10 +4,10 @@ import pytest
 from support import sanenv
 
 from toolchain.base.errors import ConfigError
+from toolchain.checks.registry import load_settings
 from toolchain.interpreter.compilers import Compiler
 from toolchain.interpreter.plan import plan_interpreter
 from toolchain.recipe.loading import load_recipe, shipped_recipes
-from toolchain.recipe.settings import load_settings
 
 pytestmark = pytest.mark.quick
 

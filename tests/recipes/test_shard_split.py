@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolchain.probe.shards import split
+from toolchain.probe.pytest.shards import split
 
 pytestmark = pytest.mark.quick
 

@@ -2,12 +2,13 @@
 
 import pytest
 
-from toolchain.findings.group import group
+from toolchain.checks.references import judge as references
+from toolchain.checks.references.inside.events import Audited, Miscount
+from toolchain.findings.grouping.group import group
 from toolchain.findings.model import Frame, Report, Result, RunInfo, Stack
-from toolchain.probe.checks.references_events import Audited, Miscount
 from toolchain.record.description import Description
 from toolchain.record.model import Attempt, Observation, Process, Record
-from toolchain.verdict import api_rules, references
+from toolchain.verdict import api_rules
 
 pytestmark = pytest.mark.quick
 

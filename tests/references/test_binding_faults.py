@@ -2,8 +2,8 @@
 
 import pytest
 
+from toolchain.checks.references.judge import with_reports
 from toolchain.findings.model import Frame, Injected, Report, Result, Stack
-from toolchain.verdict.references import with_reports
 
 pytestmark = pytest.mark.quick
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from toolchain.probe.checks.references_blame import Balance, Leftover, debtors, explanation
+from toolchain.checks.references.inside.blame import Balance, Leftover, debtors, explanation
 
 pytestmark = pytest.mark.quick
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from support import need, need_clang
 
-from toolchain.findings.group import group
+from toolchain.findings.grouping.group import group
 from toolchain.findings.model import Frame, Report, Result, RunInfo, Stack
 from toolchain.suppressions.grammar import parse
 

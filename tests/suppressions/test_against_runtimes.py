@@ -8,9 +8,9 @@ from collections import Counter
 import pytest
 from suppression_support import TODAY, document, faulty_program, leak_log, leaking_program, run_bare
 
-from toolchain.findings.group import group, parts
+from toolchain.findings.grouping.group import group, parts
+from toolchain.findings.logs.parse import parse_text
 from toolchain.findings.model import Result
-from toolchain.findings.parse import parse_text
 from toolchain.suppressions import editing, hiding
 from toolchain.suppressions.matching import Matcher, subjects
 from toolchain.suppressions.pattern import matches

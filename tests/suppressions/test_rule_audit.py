@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from suppression_support import FULL_RUN, TODAY, document, error, foreign, leak, own, result
 
 from toolchain.base.errors import Exit
-from toolchain.findings.group import group
+from toolchain.findings.grouping.group import group
 from toolchain.findings.model import Frame, Problem
 from toolchain.suppressions import adding, hiding
 from toolchain.suppressions.audit import audit

@@ -13,6 +13,7 @@ import msgspec
 from toolchain.base.errors import ConfigError
 from toolchain.base.files import shipped
 from toolchain.base.home import store_root
+from toolchain.checks.stages import build_flags
 from toolchain.ci.config import architecture_named, load_ci_table
 from toolchain.ci.handover import Handover, folded
 from toolchain.ci.keys import cache_layers, layer_outputs
@@ -64,7 +65,10 @@ def bootstrap(settings: Settings, request: Request, handover: Handover) -> None:
             handover.outputs({"prefix": str(interpreter.prefix)})
         if request.stop_after == "toolchain":
             return
-        with folded("Dependencies and project"), prepare(interpreter, settings) as environment:
+        with (
+            folded("Dependencies and project"),
+            prepare(interpreter, settings, build_flags(interpreter, settings)) as environment,
+        ):
             handover.outputs({"python": str(environment.python)})
             say_size(settings.values.ccache_size)
         if request.activate:

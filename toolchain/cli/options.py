@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
+from toolchain.checks.registry import OPTIONS, load_settings
+from toolchain.recipe.check_options import Option
+
 if TYPE_CHECKING:
     from toolchain.findings.model import Result
     from toolchain.recipe.settings import Settings
@@ -70,9 +73,16 @@ judging = _all(
 )
 
 
-def settings_from(folder: Path, flags: dict[str, Any]) -> Settings:
-    from toolchain.recipe.settings import load_settings
+def _flag_of(option: Option[Any]) -> Callable[[Any], Any]:
+    kinds: dict[type, dict[str, Any]] = {bool: {"is_flag": True, "default": None}, tuple: {"multiple": True}}
+    how = kinds.get(type(option.default), {"type": type(option.default)})
+    return click.option(f"--{option.key}", metavar=option.metavar, help=option.help, **how)
 
+
+checks = _all(*(_flag_of(option) for option in OPTIONS if option.help))
+
+
+def settings_from(folder: Path, flags: dict[str, Any]) -> Settings:
     return load_settings(folder, flags)
 
 

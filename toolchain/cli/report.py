@@ -18,6 +18,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--suppressions", type=_FILE, multiple=True, help="A suppression file; may be repeated.")
 @click.option("--baseline", metavar="FILE", help="An earlier findings.json: only new findings fail.")
 @click.option("--all-frames", is_flag=True, help="Text: unfold every stack, and list every test.")
+@click.option("--left", is_flag=True, help="Only list what the deeper checks left unchecked, and why.")
 def command(
     inputs: tuple[str, ...],
     format_: str | None,
@@ -25,6 +26,7 @@ def command(
     suppressions: tuple[Path, ...],
     baseline: str | None,
     all_frames: bool,
+    left: bool,
 ) -> None:
     """Turn sanitizer logs into distinct findings.
 
@@ -38,7 +40,7 @@ def command(
       sanenv report shard-*/ --baseline known.json --format sarif -o sanenv.sarif
     """
     from toolchain.cli.deliver import deliver
-    from toolchain.findings.merge import apply_baseline
+    from toolchain.findings.grouping.merge import apply_baseline
     from toolchain.inputs.loading import load_inputs
 
     result = load_inputs(inputs)
@@ -48,5 +50,10 @@ def command(
         result = apply_files(result, suppressions)
     if baseline is not None:
         result = apply_baseline(result, load_inputs([baseline]))
-    deliver(result, format_, output, all_frames=all_frames)
+    if left:
+        from toolchain.output.terminal import show_left
+
+        show_left(result)
+    else:
+        deliver(result, format_, output, all_frames=all_frames)
     raise click.exceptions.Exit(result.exit_code)

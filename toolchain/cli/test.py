@@ -44,11 +44,7 @@ def _shard(_context: click.Context, _parameter: click.Parameter, text: str | Non
     help="End a test after this long; 0 never does.  [default: 600]",
 )
 @click.option("--max-crashes", type=int, help="Stop after this many crashed tests.  [default: 250]")
-@click.option("--error-paths", is_flag=True, default=None, help="Then make each native call fail once.")
-@click.option("--fail-at", metavar="FILE:LINE", multiple=True, help="Make only the calls on this line fail.")
-@click.option("--references", is_flag=True, default=None, help="Then audit the reference counts.")
-@click.option("--deep", is_flag=True, default=None, help="Both, and slower checks of the C API's rules.")
-@click.option("--coverage", is_flag=True, default=None, help="Show which lines of native code ran.")
+@options.checks
 @click.pass_context
 def command(
     context: click.Context,

@@ -43,7 +43,7 @@ def _prepare_build(source: Path, venv: Venv, work: Path) -> dict[str, str]:
     write_atomic(record.switches_stacks, file_that_switches_stacks(source, host.architecture()))
     _install_accelerator(venv)
     # Cargo does not know what the stand-ins add.
-    flags = fingerprint(extension_flags(workspace.interpreter, workspace.settings.values))
+    flags = fingerprint(extension_flags(workspace))
     return {
         **ccache_environment(work, workspace.settings.values.ccache_size),
         "SANENV_BUILD_RECORD": str(record.folder),

@@ -67,7 +67,7 @@ def build_notes(workspace: Workspace, built: Built) -> Iterator[str]:
     if values.fill_locals and not can_fill_locals(workspace.interpreter):
         yield "uninitialised locals are not filled with a pattern: that takes gcc 12, or clang"
     ours = {event.path(event.output) for event in compiled}
-    ours |= set(extension_flags(workspace.interpreter, values)["check_ldflags"])
+    ours |= set(extension_flags(workspace)["check_ldflags"])
     linked = {path for record in records for path in record.linked_in()} - ours
     if plain := _uninstrumented(sorted(linked), workspace.interpreter.recipe.runtime):
         yield f"linked in, but not instrumented, so faults inside are not seen: {_some(map(shown, plain))}"
@@ -78,7 +78,7 @@ def wraps_usually(workspace: Workspace, built: Built) -> bool:
     events = (
         event for record in records_of(workspace, built) for event in record.latest("compiled", "reused")
     )
-    wraps_here = "-fwrapv" in extension_flags(workspace.interpreter, workspace.settings.values)["cflags"]
+    wraps_here = "-fwrapv" in extension_flags(workspace)["cflags"]
     return not wraps_here and any(
         re.search(r"(^|/)temp\.linux|\.build-temp/", event.output) for event in events
     )

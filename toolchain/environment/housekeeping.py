@@ -29,6 +29,7 @@ _SHARED = (
     "options",
     "logs",
     "results",
+    "copies",
     "releases",
 )
 

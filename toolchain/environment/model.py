@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from toolchain.interpreter.model import Interpreter
 from toolchain.recipe.settings import Settings
+
+
+class CheckFlags(NamedTuple):
+    """What checks add to a project's build. A build system's feature tests go without them.
+
+    They are the key of the build, so a file that they name must be at a plain path that changes with its content.
+    """
+
+    compile: tuple[str, ...] = ()
+    link: tuple[str, ...] = ()
+    rust: tuple[str, ...] = ()
 
 
 class Workspace(msgspec.Struct, frozen=True, kw_only=True):
@@ -18,6 +30,7 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True):
     settings: Settings
     root: Path  # what is copied for the build: the project, or the repository round it
     build_options: dict[str, str]  # ASAN_OPTIONS and its kin while building
+    check_flags: CheckFlags = CheckFlags()
 
     @property
     def venv(self) -> Path:

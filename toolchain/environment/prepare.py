@@ -28,7 +28,7 @@ from toolchain.environment.build_inputs import (
 )
 from toolchain.environment.build_record import BuildRecord
 from toolchain.environment.dependencies import Wanted, find_test_dependencies
-from toolchain.environment.model import Built, Environment, Workspace
+from toolchain.environment.model import Built, CheckFlags, Environment, Workspace
 from toolchain.environment.stand_ins import extension_flags, write_compilers
 from toolchain.environment.variables import build_settings_from_environment, project_variables
 from toolchain.environment.venv import Venv
@@ -72,9 +72,11 @@ def read_state(folder: Path) -> State:
 
 
 @contextmanager
-def prepare(interpreter: Interpreter, settings: Settings, tools: Sequence[str] = ()) -> Iterator[Environment]:
+def prepare(
+    interpreter: Interpreter, settings: Settings, check_flags: CheckFlags, tools: Sequence[str] = ()
+) -> Iterator[Environment]:
     """The environment, which no other sanenv changes or prunes until the block ends."""
-    workspace = _workspace(interpreter, settings)
+    workspace = _workspace(interpreter, settings, check_flags)
     name = workspace.folder.name
     with ExitStack() as held:
         with exclusive(lock_path(name), "this project's environment"):
@@ -83,7 +85,7 @@ def prepare(interpreter: Interpreter, settings: Settings, tools: Sequence[str] =
         yield Environment(workspace=workspace, built=built)
 
 
-def _workspace(interpreter: Interpreter, settings: Settings) -> Workspace:
+def _workspace(interpreter: Interpreter, settings: Settings, check_flags: CheckFlags) -> Workspace:
     package = (settings.project / settings.values.package_dir).resolve()
     if not package.is_dir() or not package.is_relative_to(settings.project):
         raise ConfigError(
@@ -97,6 +99,7 @@ def _workspace(interpreter: Interpreter, settings: Settings) -> Workspace:
         settings=settings,
         root=tree.source_root(settings.project, package),
         build_options=resolve_profiles(settings, interpreter.recipe, "build").variables(),
+        check_flags=check_flags,
     )
 
 
@@ -112,7 +115,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
         recipe=plan.recipe.name,
         venv=_venv_key(workspace, wanted, locked),
         build=_build_key(workspace, locked),
-        flags=fingerprint(extension_flags(workspace.interpreter, values)),
+        flags=fingerprint(extension_flags(workspace)),
         probe=probe_install.probe_version(),
         tools=tuple(sorted({"pytest", *tools, *(() if values.locked else before.tools)})),
         sources=sources,
@@ -151,7 +154,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
             now = replace(now, inputs=starting_afresh(workspace, now.inputs, rebuild))
             _refresh_sources(workspace, now, changed, rebuild)
             workspace.log.unlink(missing_ok=True)
-            write_compilers(folder / "compilers", workspace.interpreter, values)
+            write_compilers(folder / "compilers", workspace)
             if new_venv:
                 venv.create()
             write_atomic(folder / STATE, msgspec.json.encode(now))

@@ -43,7 +43,7 @@ def instrumented_wheel(requirement: str, workspace: Workspace, pins: Mapping[str
     values, project = workspace.settings.values, workspace.settings.project
     path = _local_path(requirement, project)
     release = local_source(path) if path else _resolve(requirement, workspace, pins)
-    flags = extension_flags(workspace.interpreter, values)
+    flags = extension_flags(workspace)
     key = fingerprint(workspace.interpreter.plan.key, flags, values.environment, release.key)
     (store_root() / "wheels").mkdir(exist_ok=True)
     folder = plain_alias(store_root() / "wheels") / key

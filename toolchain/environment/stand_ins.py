@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from toolchain.base.files import file_sha256, write_atomic
-from toolchain.environment.check_flags import check_flags
-from toolchain.environment.outlined_checks import CHECKS_AS_CALLS, audits_references
+from toolchain.environment.model import Workspace
 from toolchain.interpreter import host
 from toolchain.interpreter.compilers import find_launcher
 from toolchain.interpreter.model import Interpreter
@@ -30,18 +29,18 @@ def can_fill_locals(interpreter: Interpreter) -> bool:
     return interpreter.compiler.family == "clang" or interpreter.compiler.major >= 12
 
 
-def extension_flags(interpreter: Interpreter, settings: SettingsFile) -> dict[str, Sequence[str]]:
+def extension_flags(workspace: Workspace) -> dict[str, Sequence[str]]:
     """All that the stand-ins add to a command, by the names that shell/compiler.sh uses."""
+    interpreter, settings = workspace.interpreter, workspace.settings.values
     family, sanitizers = interpreter.compiler.family, interpreter.recipe.sanitizers
     cflags, ldflags = _sanitizing_flags(interpreter, settings)
-    check_cflags, check_ldflags = check_flags(interpreter, settings)
     fills = settings.fill_locals and can_fill_locals(interpreter)
     runtimes = [f"-l{interpreter.recipe.runtime[0]}san", *(["-lubsan"] if "undefined" in sanitizers else [])]
     return {
         "cflags": cflags,
         "ldflags": ldflags,
-        "check_cflags": check_cflags,
-        "check_ldflags": check_ldflags,
+        "check_cflags": workspace.check_flags.compile,
+        "check_ldflags": workspace.check_flags.link,
         "assertions": ["-UNDEBUG"] if settings.assertions else [],
         "fill_locals": ["-ftrivial-auto-var-init=pattern"] if fills else [],
         "rounding": _UNMERGED_ROUNDING if family == "gcc" and "undefined" in sanitizers else [],
@@ -78,12 +77,13 @@ def _sanitizing_flags(interpreter: Interpreter, settings: SettingsFile) -> tuple
     )
 
 
-def write_compilers(folder: Path, interpreter: Interpreter, settings: SettingsFile) -> None:
+def write_compilers(folder: Path, workspace: Workspace) -> None:
     """`folder`/instrumenting is for the project; `folder`/plain for dependencies that have no wheel."""
+    interpreter = workspace.interpreter
     compiler, announce = interpreter.compiler, folder / "announce.o"
     folder.mkdir(exist_ok=True)
     compiler.compile(_ANNOUNCE.name, "-fPIC", "-c", _ANNOUNCE, "-o", announce)
-    lists = extension_flags(interpreter, settings)
+    lists = extension_flags(workspace)
     lists |= {"launcher": find_launcher(interpreter.recipe.compiler), "announce": [str(announce)]}
     lists["hider"] = [str(_hider(folder, interpreter))]
     for program, names in ((compiler.cc, ("cc", "gcc", "clang")), (compiler.cxx, ("c++", "g++", "clang++"))):
@@ -98,7 +98,7 @@ def write_compilers(folder: Path, interpreter: Interpreter, settings: SettingsFi
         f"{host.architecture()}-linux-gnu-strip",
     ):
         _write_script(folder / "instrumenting" / name, "strip.sh")
-    _write_script(folder / "rustc-wrapper", "rustc.sh", rustflags=_rust_flags(folder, interpreter, settings))
+    _write_script(folder / "rustc-wrapper", "rustc.sh", rustflags=_rust_flags(folder, workspace))
     for kind in ("instrumenting", "plain"):
         (folder / kind / host.COMPILER_MARKER).touch()
 
@@ -118,8 +118,8 @@ def _write_script(path: Path, script: str, **lists: Sequence[str]) -> None:
     write_atomic(path, "\n".join([*head, (_SCRIPTS / script).read_text()]), executable=True)
 
 
-def _rust_flags(folder: Path, interpreter: Interpreter, settings: SettingsFile) -> list[str]:
-    runtime = interpreter.recipe.runtime
+def _rust_flags(folder: Path, workspace: Workspace) -> list[str]:
+    runtime = workspace.interpreter.recipe.runtime
     return [
         *(f"-Zsanitizer={runtime}", "-Zexternal-clangrt", f"-Clinker={folder / 'instrumenting' / 'cc'}"),
         *(
@@ -130,7 +130,7 @@ def _rust_flags(folder: Path, interpreter: Interpreter, settings: SettingsFile) 
             "-Csplit-debuginfo=off",
         ),
         *(["-Cunsafe-allow-abi-mismatch=sanitizer"] if runtime == "thread" else []),
-        *([f"-Cllvm-args=-{CHECKS_AS_CALLS}"] if audits_references(interpreter, settings) else []),
+        *workspace.check_flags.rust,
     ]
 
 

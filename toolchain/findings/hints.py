@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from toolchain.findings import failures
 from toolchain.findings.identity import place
 from toolchain.findings.model import Report
+from toolchain.findings.vocabulary import failures
 
 _BORROWED = (
     "It was freed when a Python object lost its last reference. Look for a borrowed reference kept without "
@@ -23,10 +23,6 @@ _HINTS = {
     "alignment": "Copy the bytes with memcpy instead of casting the pointer.",
     "nonnull-attribute": "memcpy and its kin may not be given NULL, even with a length of 0.",
     "data-race": "Without the GIL, shared state needs a lock (a critical section, PyMutex) or atomics.",
-    "surplus-reference": "Release it on every path, or do not take it.",
-    "missing-reference": "Take a reference (Py_NewRef) before returning, storing or releasing a borrowed one.",
-    "null-without-exception": "Set an exception before returning; after a failed malloc, PyErr_NoMemory().",
-    "result-with-exception": "Check the call's result, and either return failure or clear the exception.",
     "allocator-without-gil": "Use PyMem_RawMalloc and PyMem_RawFree where the GIL is released.",
     "wrong-allocator-family": "Pair malloc with free, PyMem_Malloc with PyMem_Free, and PyObject_Malloc with "
     "PyObject_Free.",

@@ -6,9 +6,9 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-from toolchain.findings import known, ubsan
 from toolchain.findings.model import Frame, Report, Stack
-from toolchain.findings.names import basename, is_rust, stable
+from toolchain.findings.vocabulary import known, ubsan
+from toolchain.findings.vocabulary.names import basename, is_rust, stable
 
 # These say who was there, not who is at fault.
 _BYSTANDERS = ("thread-creation", "mutex-creation", "thread")
@@ -45,6 +45,17 @@ def lacks_stack(report: Report) -> bool:
     """Whether a file and line are all that is known, as with UBSan's default options."""
     frames = [frame for stack in report.stacks for frame in stack.frames if frame.origin != "python"]
     return len(frames) == 1 and frames[0].function is None and frames[0].line is not None
+
+
+def is_placeless_leak(report: Report) -> bool:
+    """Of an object that the project's native code did not make, so that only its type is known."""
+    frames = (frame for stack in report.stacks for frame in stack.frames)
+    return (
+        report.kind == "leak"
+        and bool(report.object_type)
+        and "untraversed" not in report.details
+        and not any(frame.origin == "project" for frame in frames)
+    )
 
 
 def _suspects(report: Report) -> list[Stack]:

@@ -69,6 +69,9 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     details: dict[str, str | int] = {}  # access size, region, ...
     injected: Injected | None = None
     aliases: tuple[str, ...] = ()  # the ids that this bug has where less is known of it
+    check: str | None = None  # what found it: "tests", or a check's name; None in logs and older files
+    needs: tuple[str, ...] = ()  # the flags, without dashes, that a run must have to show it
+    reproducer: str | None = None  # a script that shows it; the path starts at the folder of findings.json
 
 
 class Finding(Report, frozen=True, kw_only=True):
@@ -139,6 +142,28 @@ class ErrorPaths(msgspec.Struct, frozen=True, kw_only=True):
     sites: dict[str, str] = {}
 
 
+class Left(msgspec.Struct, frozen=True, kw_only=True):
+    """A test or a call site that a check did not check."""
+
+    check: str
+    name: str
+    reason: str
+
+
+class LeftCallable(msgspec.Struct, frozen=True, kw_only=True):
+    callable: str
+    reason: str
+
+
+class VariedCalls(msgspec.Struct, frozen=True, kw_only=True):
+    """What a check that varies the tests' calls got to."""
+
+    callables: int = 0  # that it saw
+    tried: int = 0
+    calls: int = 0
+    left: tuple[LeftCallable, ...] = ()
+
+
 class FileCoverage(msgspec.Struct, frozen=True, kw_only=True):
     file: str
     covered: tuple[int, ...] = ()  # line numbers
@@ -165,8 +190,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     runs: tuple[RunInfo, ...] = ()
     rule_files: tuple[str, ...] = ()  # the user's suppression files that were applied
     mended_rules: tuple[str, ...] = ()  # "FILE:LINE: what it accepts", for those whose finding is gone
+    left: tuple[Left, ...] = ()
     error_paths: ErrorPaths | None = None
     coverage: Coverage | None = None
+    misuse: VariedCalls | None = None
+    fuzz: VariedCalls | None = None
+    races: VariedCalls | None = None
 
     @property
     def exit_code(self) -> Exit:

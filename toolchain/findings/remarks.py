@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from toolchain.findings import ubsan
-from toolchain.findings.group import parts
+from toolchain.findings.grouping.group import parts
 from toolchain.findings.model import Finding, Report, Result
+from toolchain.findings.vocabulary import ubsan
 
 
 def with_remarks(result: Result) -> Result:

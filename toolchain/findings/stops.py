@@ -6,10 +6,10 @@ import posixpath
 
 from msgspec import Struct
 
-from toolchain.findings import known
-from toolchain.findings.group import parts
+from toolchain.findings.grouping.group import parts
 from toolchain.findings.identity import is_own, own_frame
 from toolchain.findings.model import Finding, Frame, Report
+from toolchain.findings.vocabulary import known
 
 _CALLERS = 4
 # The checks of the C API that report while the guilty call is still on the stack.

@@ -13,12 +13,12 @@ from toolchain.base.console import say
 from toolchain.base.errors import ConfigError
 from toolchain.base.text import decode, decode_blocks
 from toolchain.findings import codec
-from toolchain.findings.group import group
-from toolchain.findings.merge import apply_baseline, merge
+from toolchain.findings.grouping.group import group
+from toolchain.findings.grouping.merge import apply_baseline, merge
+from toolchain.findings.grouping.tally import Tally
+from toolchain.findings.logs.parse import parse_stream
 from toolchain.findings.model import Problem, Report, Result
-from toolchain.findings.origin import NO_CONTEXT
-from toolchain.findings.parse import parse_stream
-from toolchain.findings.tally import Tally
+from toolchain.findings.vocabulary.origin import NO_CONTEXT
 from toolchain.inputs.unpack import RESULT_FILE, SESSION_FILE, Damaged, Member, Unpacker, choose
 from toolchain.symbols.symbolize import enrich
 

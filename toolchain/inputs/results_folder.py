@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from toolchain.checks.stages import judge_with_checks
 from toolchain.findings.model import Result
 from toolchain.findings.remarks import with_remarks
 from toolchain.inputs.suppression_files import apply_files, shipped_files
 from toolchain.record.model import Record
 from toolchain.record.reading import read_record
 from toolchain.verdict.adding import added
-from toolchain.verdict.judge import judge
 from toolchain.verdict.steps import CUT_SHORT
 
 
@@ -33,4 +33,4 @@ def judge_folder(folder: Path) -> Judged:
 def judge_record(record: Record) -> Judged:
     of_processes = (path for process in record.processes.values() for path in process.options.suppressions)
     files = [*shipped_files(), *map(Path, (*record.description.suppressions, *of_processes))]
-    return Judged(apply_files(with_remarks(judge(record)), files), record.description.baseline)
+    return Judged(apply_files(with_remarks(judge_with_checks(record)), files), record.description.baseline)

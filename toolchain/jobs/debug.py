@@ -13,15 +13,16 @@ from toolchain.base.console import say
 from toolchain.base.errors import Exit, SetupError
 from toolchain.base.files import write_atomic
 from toolchain.base.process import Command, capture, run_in_foreground
+from toolchain.checks import stages
+from toolchain.checks.work import Again
 from toolchain.findings import stops
 from toolchain.findings.model import Finding
 from toolchain.jobs.opening import open_run
-from toolchain.jobs.rerun import Case, arguments_for, rerun, settings_for
+from toolchain.jobs.rerun import Case, run_again, settings_for, ways_to_show
 from toolchain.jobs.testing import plan_suite
 from toolchain.record.description import Request
 from toolchain.run.folder import RunFolder
-from toolchain.run.launch import launch
-from toolchain.run.passes import FURTHER_PASSES
+from toolchain.run.launch import Start, launch
 from toolchain.run.pytest_runner import launch_once
 from toolchain.run.script_runner import user_variables
 
@@ -39,12 +40,12 @@ class _Ended(Exception):
 
 def debug(case: Case, gdb_args: Sequence[str]) -> int:
     gdb = _find_gdb()
-    case = _in_todays_build(case)
+    case, way = _in_todays_build(case)
     finding, description = case.finding, case.description
     # LeakSanitizer stops the process as a debugger does, and only one of them can.
-    profile = [*settings_for(case, "debug").values.profile, "no-leaks"]
-    settings = settings_for(case, "debug", profile=profile, timeout=0)
-    suite, tools = plan_suite(settings, arguments_for(case), only=finding.tests or None)
+    profile = [*settings_for(case, way, "debug").values.profile, "no-leaks"]
+    settings = settings_for(case, way, "debug", profile=profile, timeout=0)
+    suite, tools = plan_suite(settings, description.arguments, only=way.tests)
     if not settings.values.test_command:  # or pytest would capture what the process prints, and use workers
         plainly = ["-s", "-n0"] if "pytest-xdist" in tools else ["-s"]
         suite = msgspec.structs.replace(suite, arguments=(*suite.arguments, *plainly))
@@ -59,10 +60,9 @@ def debug(case: Case, gdb_args: Sequence[str]) -> int:
         folder.launcher = under_gdb
         try:
             if finding.injected:
-                for further_pass in FURTHER_PASSES:
-                    further_pass(folder, suite)
+                stages.run_passes(folder, suite)
             elif description.command:
-                launch(folder, description.command, user_variables(folder), Path.cwd())
+                launch(folder, Start(description.command, user_variables(folder), Path.cwd()))
             else:
                 launch_once(folder, suite, suite.selection)
         except _Ended as ended:
@@ -79,19 +79,21 @@ def _find_gdb() -> str:
     return gdb
 
 
-def _in_todays_build(case: Case) -> Case:
+def _in_todays_build(case: Case) -> tuple[Case, Again]:
     """The sources may have changed, so the finding is met once more, and by a single test if one will do."""
-    tests = case.finding.tests
-    for chosen in dict.fromkeys([tests[:1], tests]):
+    ways = ways_to_show(case)
+    first_test = [ways[0]._replace(tests=ways[0].tests[:1])] if ways[0].tests and ways[0].tests[1:] else []
+    for way in (*first_test, *ways):
         say(f"finding the place of {case.finding.id} in the present build")
-        narrowed = msgspec.structs.replace(case, finding=msgspec.structs.replace(case.finding, tests=chosen))
-        if found := rerun(narrowed).still_there:
+        if found := run_again(case, way).still_there:
             if not stops.stops(found):
                 raise SetupError(
                     f"{found.id} has no native frame to stop at",
                     "For a surplus reference, `sanenv test --references` finds the line of C.",
                 )
-            return msgspec.structs.replace(case, finding=msgspec.structs.replace(found, tests=chosen))
+            # A line has moved since, but not within this build.
+            found_again = msgspec.structs.replace(case, finding=found)
+            return found_again, ways_to_show(found_again)[0]._replace(tests=way.tests)
     raise SetupError(
         f"{case.finding.id} did not show again", f"`sanenv rerun {case.finding.id}` says whether it is gone."
     )

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 
 from toolchain.base.files import write_atomic
+from toolchain.checks import stages
 from toolchain.environment import lockfile
 from toolchain.environment.model import Environment
 from toolchain.environment.prepare import prepare
+from toolchain.findings.codec import encode
+from toolchain.findings.grouping.merge import apply_baseline
 from toolchain.findings.model import Result
+from toolchain.inputs.loading import load_inputs
+from toolchain.inputs.results_folder import judge_record
+from toolchain.inputs.suppression_files import load_files
 from toolchain.interpreter import preflight
 from toolchain.interpreter.model import Plan
 from toolchain.interpreter.plan import plan_interpreter
 from toolchain.interpreter.provide import provide
+from toolchain.interpreter.runtime_options import check_options
 from toolchain.recipe.profiles import Resolved, resolve_profiles
 from toolchain.recipe.settings import Settings
 from toolchain.record.description import PASSES, Request
 from toolchain.run.claiming import RESULT, SCAFFOLDING, claim_folder
 from toolchain.run.durations import write_durations
 from toolchain.run.folder import RunFolder
+from toolchain.run.watchers import plain_watchers
 
 
 def checked_plan(settings: Settings) -> tuple[Plan, Resolved]:
@@ -34,19 +41,18 @@ def checked_plan(settings: Settings) -> tuple[Plan, Resolved]:
         lockfile.locked_for(plan, settings.project)
     preflight.require(preflight.missing_symbolizer(plan.compiler))
     if not all(option.shipped for option in options):
-        from toolchain.interpreter.runtime_options import check_options
-
         check_options(options, plan.compiler)
     if files := [*settings.suppressions, *profile.suppressions]:
-        from toolchain.inputs.suppression_files import load_files
-
         load_files(files)
     return plan, profile
 
 
 @contextmanager
 def open_environment(plan: Plan, settings: Settings, tools: Sequence[str] = ()) -> Iterator[Environment]:
-    with provide(plan, settings.values) as interpreter, prepare(interpreter, settings, tools) as environment:
+    with (
+        provide(plan, settings.values) as interpreter,
+        prepare(interpreter, settings, stages.build_flags(interpreter, settings), tools) as environment,
+    ):
         yield environment
 
 
@@ -57,30 +63,18 @@ def open_run(settings: Settings, request: Request, tools: Sequence[str] = ()) ->
     with claim_folder(out, is_default=not settings.values.out) as path:
         plan, profile = checked_plan(settings)
         with open_environment(plan, settings, tools) as environment:
-            folder = RunFolder(path, environment, profile, request)
-            folder.meanwhile = _import_for_the_verdict
-            yield folder
-
-
-def _import_for_the_verdict() -> None:
-    for name in ("elftools.elf.elffile", "toolchain.inputs.results_folder", "toolchain.output.terminal"):
-        import_module(name)
+            watchers = plain_watchers(environment, profile, stages.watchers(environment))
+            yield RunFolder(path, environment, profile, request, watchers, stages.claims(settings))
 
 
 def read_baseline(settings: Settings) -> Result | None:
     """Before the run is opened: it may be the last run's result, which this run replaces."""
     if not settings.values.baseline:
         return None
-    from toolchain.inputs.loading import load_inputs
-
     return load_inputs([settings.values.baseline])
 
 
 def conclude_run(folder: RunFolder, baseline: Result | None) -> Result:
-    from toolchain.findings.codec import encode
-    from toolchain.findings.merge import apply_baseline
-    from toolchain.inputs.results_folder import judge_record
-
     record = folder.record()
     result = judge_record(record).result
     result = apply_baseline(result, baseline) if baseline else result

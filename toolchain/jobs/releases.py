@@ -18,9 +18,10 @@ from toolchain.base.errors import ConfigError, SanenvError, SetupError
 from toolchain.base.files import read_text, remove_tree
 from toolchain.base.home import lock_path, store_root
 from toolchain.base.locks import exclusive, in_use
+from toolchain.checks.registry import load_settings
 from toolchain.environment import tree
 from toolchain.environment.dependencies.pytest_settings import pytest_settings
-from toolchain.recipe.settings import Settings, load_settings
+from toolchain.recipe.settings import Settings
 from toolchain.run.claiming import RESULT, claim_folder
 
 _REPOSITORY = re.compile(

@@ -1,26 +1,30 @@
-"""`rerun`: one finding of an earlier run again, with that run's settings and only its own tests."""
+"""`rerun`: one finding of an earlier run again, with that run's settings and no more than it takes."""
 
 from __future__ import annotations
 
-import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from toolchain.base.console import say
 from toolchain.base.errors import ConfigError
+from toolchain.base.files import fingerprint
 from toolchain.base.home import store_root
-from toolchain.findings import checks
-from toolchain.findings.group import parts
+from toolchain.checks import stages
+from toolchain.checks.registry import OPTIONS, load_settings
+from toolchain.checks.work import Again
 from toolchain.findings.lookup import find, is_number
 from toolchain.findings.model import Finding, Result
 from toolchain.inputs.loading import load_inputs
 from toolchain.jobs.testing import run_command, run_tests
-from toolchain.recipe.settings import Settings, load_settings
+from toolchain.recipe.settings import Settings
 from toolchain.record.description import FILE, FORMAT, Description, read_description
 from toolchain.record.journal import Journal
-from toolchain.verdict.rerun import Outcomes, Rerun, judge_rerun
+from toolchain.record.model import Attempt
+from toolchain.verdict.rerun import Rerun, judge_rerun
 
 _ENOUGH_CRASHES = 3
 
@@ -70,38 +74,65 @@ def _open(wanted: str, project: Path, run: Path | None, default: Path | None = N
 
 
 def rerun(case: Case) -> Rerun:
-    settings, description = settings_for(case, "rerun"), case.description
-    had = _outcomes(case.folder)
+    """The quickest way first. A finding that stays away is gone only after a way that is known to be enough."""
+    *quick, sure = ways_to_show(case)
+    for way in quick:
+        outcome = run_again(case, way)
+        if outcome.still_there and not case.finding.injected:  # a fix can move the failed call
+            _proof(case, way).parent.mkdir(exist_ok=True)
+            _proof(case, way).touch()
+        if (
+            outcome.still_there
+            or outcome.new
+            or outcome.broken_tests
+            or (_proof(case, way).exists() and not outcome.doubts)
+        ):
+            return outcome
+        say("it did not show in that short run; making sure with a longer one", fresh_line=True)
+    outcome = run_again(case, sure)
+    # With other tests than before, the same failed call may lead to a fault that was always there.
+    return replace(outcome, new=()) if quick and case.finding.injected else outcome
+
+
+def _proof(case: Case, way: Again) -> Path:
+    """Exists once this way has shown the finding."""
+    name = fingerprint(case.finding.id, case.description.flags, way)
+    return case.project / ".sanenv" / "rerun" / "enough" / name
+
+
+def ways_to_show(case: Case) -> list[Again]:
+    *quick, sure = stages.work_of(case.finding).again(case.finding)
+    ran = {attempt.test for attempt in _attempts(case.folder)}
+    is_all = sure.tests is None and (case.description.command or ran == set(case.finding.tests))
+    return [*(way for way in quick if way != sure and not (is_all and way.flags == sure.flags)), sure]
+
+
+def run_again(case: Case, way: Again) -> Rerun:
+    settings, description = settings_for(case, way, "rerun"), case.description
+    had = _attempts(case.folder)  # before the run, which may be in the same folder
     if description.command:
         now = run_command(settings, description.invocation, description.command)
     else:
-        only = case.finding.tests or None
-        now = run_tests(settings, description.invocation, arguments_for(case), only=only)
-    return judge_rerun(case.finding, case.result, now, had, _outcomes(settings.out))
+        shard = None if way.tests else description.shard
+        jobs = None if way.tests else description.jobs
+        now = run_tests(settings, description.invocation, description.arguments, jobs, shard, way.tests)
+    doubts = stages.work_of(case.finding).doubts(case.finding, now)
+    wanted = replace(case.finding, tests=way.tests) if way.tests else case.finding
+    return judge_rerun(wanted, case.result, now, had, _attempts(settings.out), doubts)
 
 
-def settings_for(case: Case, folder_name: str, **more: Any) -> Settings:
-    """The run's own, with only the deeper checks that the finding needs."""
-    finding, needed = case.finding, checks.needed(case.finding)
-    sites = (report.injected for report in parts(finding) if report.injected and finding.injected)
-    flags = case.description.flags | {
-        "out": str(case.project.resolve() / ".sanenv" / folder_name),
-        "error-paths": False,
-        # By function, since a fix moves the line.
-        "fail-at": list(dict.fromkeys(f"{site.file}:{site.function or site.line}" for site in sites)),
-        "references": checks.REFERENCES in needed,
-        "deep": checks.DEEP in needed,
+def settings_for(case: Case, way: Again, folder_name: str, **more: Any) -> Settings:
+    """The run's own, with only the checks that the finding needs."""
+    flags = case.description.flags | {"out": str(case.project.resolve() / ".sanenv" / folder_name)}
+    # A check may have chosen the recipe. Switching the check off must not change it.
+    chosen = load_settings(case.project, flags).values.recipe
+    off: dict[str, Any] = {
+        option.key: [] if option.default == () else option.default for option in OPTIONS if option.help
     }
-    if finding.sanitizer == "address":
+    if case.finding.sanitizer == "address" and way.tests:
         flags["max-crashes"] = _ENOUGH_CRASHES
-    return load_settings(case.project, flags | more)
+    return load_settings(case.project, flags | {"recipe": chosen} | off | way.flags | more)
 
 
-def arguments_for(case: Case) -> list[str]:
-    """A finding of an import or a shared fixture has no test, but its own command line may name one."""
-    words = [] if case.finding.tests else shlex.split(case.finding.reproduce or "")
-    return words[words.index("--") + 1 :] if "--" in words else list(case.description.arguments)
-
-
-def _outcomes(folder: Path) -> Outcomes:
-    return {one.test: one.outcome for one in Journal(folder, read_description(folder)).record().attempts}
+def _attempts(folder: Path) -> tuple[Attempt, ...]:
+    return Journal(folder, read_description(folder)).record().attempts

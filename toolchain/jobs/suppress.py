@@ -10,6 +10,7 @@ from pathlib import Path
 from toolchain.base.console import say
 from toolchain.base.errors import ConfigError, Exit, SetupError
 from toolchain.base.files import write_atomic
+from toolchain.checks.registry import load_settings
 from toolchain.findings.lookup import find
 from toolchain.inputs.loading import load_inputs
 from toolchain.inputs.suppression_files import (
@@ -21,7 +22,6 @@ from toolchain.inputs.suppression_files import (
     shipped_files,
 )
 from toolchain.jobs.suppress_evidence import load_audit_evidence, load_evidence
-from toolchain.recipe.settings import load_settings
 from toolchain.suppressions import adding, editing
 from toolchain.suppressions.audit import Audit, audit
 from toolchain.suppressions.export import export

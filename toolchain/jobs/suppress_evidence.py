@@ -12,10 +12,10 @@ from pathlib import Path
 
 from toolchain.base.errors import ConfigError
 from toolchain.base.text import decode_blocks
-from toolchain.findings.lines import LineSplitter
+from toolchain.checks.registry import load_settings
+from toolchain.findings.logs.lines import LineSplitter
 from toolchain.inputs.loading import load_inputs
 from toolchain.inputs.unpack import RESULT_FILE, Damaged, Member, Unpacker
-from toolchain.recipe.settings import load_settings
 from toolchain.suppressions.evidence import Evidence
 from toolchain.suppressions.usage import Use, read_tables
 

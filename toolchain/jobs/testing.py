@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from toolchain.base.errors import ConfigError
+from toolchain.checks import stages
 from toolchain.findings.model import Result
 from toolchain.jobs.opening import (
     conclude_run,
@@ -18,9 +19,9 @@ from toolchain.recipe.settings import Settings
 from toolchain.record.description import Request
 from toolchain.run.durations import read_durations
 from toolchain.run.folder import RunFolder
-from toolchain.run.launch import launch
+from toolchain.run.launch import Start, launch
 from toolchain.run.pytest_runner import Suite, launch_once, run_suite
-from toolchain.run.script_runner import run_script, user_variables
+from toolchain.run.script_runner import script_command, user_variables
 
 _PYTEST_USAGE_ERROR = 4
 
@@ -40,6 +41,7 @@ def run_tests(
         invocation=tuple(invocation),
         arguments=tuple(pytest_args),
         shard=shard,
+        jobs=jobs,
         expects_tests=not values.test_command,
     )
     baseline = read_baseline(settings)
@@ -52,14 +54,12 @@ def run_tests(
             )
         for script in values.native_tests if only is None and (not shard or shard[0] == 1) else ():
             with folder.step(f"native test `{script}`") as step:
-                step.status = run_script(folder, script)
+                step.status = launch(folder, script_command(folder, script))
         is_misused = (
             tests.status == _PYTEST_USAGE_ERROR and not values.test_command and _rejected_arguments(folder)
         )
-        from toolchain.run.passes import FURTHER_PASSES
-
-        for further_pass in () if is_misused else FURTHER_PASSES:
-            further_pass(folder, suite)
+        if not is_misused:
+            stages.run_passes(folder, suite)
         result = conclude_run(folder, baseline)
     if is_misused:
         raise ConfigError("pytest did not accept its arguments", "See its message above.")
@@ -102,7 +102,7 @@ def run_command(settings: Settings, invocation: Sequence[str], command: Sequence
     request = Request(invocation=tuple(invocation), command=tuple(command), expects_tests=False)
     with open_run(settings, request) as folder:
         with folder.step() as step:
-            step.status = launch(folder, command, user_variables(folder), Path.cwd())
+            step.status = launch(folder, Start(command, user_variables(folder), Path.cwd()))
         return conclude_run(folder, baseline)
 
 

@@ -1,4 +1,4 @@
-"""How line coverage reads: shares, the least covered files, and listings."""
+"""Source listings with the lines that ran."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from toolchain.checks.coverage.summary import file_share, least_covered, share
 from toolchain.findings.model import Coverage, FileCoverage, Frame
 from toolchain.symbols.source_files import SourceFiles
+
+__all__ = ["file_share", "listings", "ranges", "share"]  # for the page's template
 
 MOST_LISTED_LINES = 100_000
 
@@ -15,22 +18,6 @@ MOST_LISTED_LINES = 100_000
 class Listing(NamedTuple):
     file: FileCoverage
     lines: list[tuple[int, str, str]]  # number, "ran", "missed" or "", text; empty without the source
-
-
-def share(covered: int, lines: int) -> str:
-    """Rounded down, so that 100% means every line."""
-    return f"{covered * 1000 // lines / 10:g}%" if lines else "none"
-
-
-def file_share(file: FileCoverage) -> str:
-    return share(len(file.covered), len(file.covered) + len(file.missed))
-
-
-def least_covered(coverage: Coverage) -> list[FileCoverage]:
-    return sorted(
-        (file for file in coverage.files if file.covered or file.missed),
-        key=lambda file: (len(file.covered) / (len(file.covered) + len(file.missed)), -len(file.missed)),
-    )
 
 
 def ranges(numbers: tuple[int, ...]) -> str:

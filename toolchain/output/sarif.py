@@ -10,7 +10,6 @@ from toolchain.base.errors import Exit
 from toolchain.base.files import fingerprint
 from toolchain.base.text import inert_line
 from toolchain.findings.codec import dump_json
-from toolchain.findings.hints import general_hint
 from toolchain.findings.identity import is_own, own_frame, place
 from toolchain.findings.model import Finding, Problem, Result, Stack
 from toolchain.output import stacks, summary, wording
@@ -74,7 +73,7 @@ def _rule_id(finding: Finding) -> str:
 
 
 def _finding_rule(finding: Finding) -> Json:
-    rule = _rule(_rule_id(finding), finding.kind, wording.meaning(finding), general_hint(finding))
+    rule = _rule(_rule_id(finding), finding.kind, wording.meaning(finding), wording.general_hint(finding))
     if finding.sanitizer in ("address", "memory"):
         rule["properties"] = {"tags": ["security", finding.sanitizer], "security-severity": "8.0"}
     else:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from toolchain.findings.identity import is_own, own_frame
-from toolchain.findings.known import ALLOCATOR
 from toolchain.findings.model import Finding, Frame, Report, Result, Stack
+from toolchain.findings.vocabulary.known import ALLOCATOR
 from toolchain.output.wording import counted, position
 from toolchain.symbols.source_files import SourceFiles
 

@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from toolchain.base.errors import Exit
+from toolchain.checks.registry import CHECKS
 from toolchain.findings.model import Finding, Problem, Result, TestCounts
-from toolchain.output import covered_lines
 from toolchain.output.wording import counted, sentence, title
 
 _MOST_LISTED = 8
-_LEAST_COVERED = 5
 
 
 def verdict(result: Result) -> str:
@@ -44,8 +43,18 @@ def overview(result: Result) -> list[tuple[str, str]]:
     rows += _excused("set aside", result.set_aside)
     rows += [("fixed", f"{title(finding)} [{finding.id}]") for finding in result.fixed]
     rows += _mended(result.mended_rules)
-    rows += [*_checked(result), *_error_paths(result), *_coverage(result)]
+    rows += [*_checked(result), *(row for check in CHECKS for row in check.summary(result))]
+    if result.left:
+        rows.append(("left", f"`sanenv report --left` names the {len(result.left):,} that were not checked"))
     return rows + [("note", note) for note in result.notes]
+
+
+def left_by_reason(result: Result) -> dict[tuple[str, str], list[str]]:
+    """The names of what was not checked, by check and reason."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for left in result.left:
+        names.setdefault((left.check, left.reason), []).append(left.name)
+    return names
 
 
 def obstacles(result: Result) -> list[Problem]:
@@ -88,27 +97,6 @@ def _mended(rules: Sequence[str]) -> list[tuple[str, str]]:
         rows.append(
             ("prune", f"`sanenv suppress prune` removes {counted(len(rules), 'rule')} no longer needed")
         )
-    return rows
-
-
-def _error_paths(result: Result) -> list[tuple[str, str]]:
-    if (sites := result.error_paths) is None:
-        possible = result.tests.passed and any("address" in run.sanitizers for run in result.runs)
-        return [("not checked", "error paths (--error-paths makes each native call fail once)")] * bool(
-            possible
-        )
-    text = f"{counted(sites.reached, 'call site')} reached, {sites.failed:,} made to fail"
-    left = [("left out", f"{counted(n, 'call site')}: {why}") for why, n in Counter(sites.left).most_common()]
-    return [("error paths", text), *left]
-
-
-def _coverage(result: Result) -> list[tuple[str, str]]:
-    if (total := result.coverage) is None:
-        return []
-    share = covered_lines.share(total.covered, total.lines)
-    rows = [("coverage", f"{total.covered:,} of {counted(total.lines, 'native line')} ran ({share})")]
-    if least := [file for file in covered_lines.least_covered(total) if file.missed][:_LEAST_COVERED]:
-        rows.append(("least run", ", ".join(f"{f.file} {covered_lines.file_share(f)}" for f in least)))
     return rows
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from toolchain.base.errors import Exit
 from toolchain.base.text import inert_line
-from toolchain.findings import causes
+from toolchain.findings.grouping import causes
 from toolchain.findings.model import Finding, Frame, Problem, Result, Stack
 from toolchain.output import stacks, summary, wording
 from toolchain.symbols.source_files import SourceFiles
@@ -24,6 +24,15 @@ _STYLES = {"bad": "1;31", "warn": "1;33", "good": "1;32", "strong": "1", "faint"
 
 def show(result: Result, *, all_frames: bool = False) -> None:
     write_stdout(result_text(result, color=_wants_color(), width=_width(), all_frames=all_frames))
+
+
+def show_left(result: Result) -> None:
+    page = page_for_stdout(SourceFiles(()))
+    for (check, reason), names in summary.left_by_reason(result).items():
+        page.line(("strong", f"{check}: {reason}"))
+        for name in names:
+            page.line(("", f"  {name}"))
+    write_stdout(page.text() if result.left else "No check left anything out.\n")
 
 
 def page_for_stdout(sources: SourceFiles, *, all_frames: bool = False) -> Page:

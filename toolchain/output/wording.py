@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from toolchain.findings import failures, uninitialised
-from toolchain.findings.checks import REFERENCE_KINDS
-from toolchain.findings.hints import hint
+from toolchain.checks.registry import KINDS
+from toolchain.findings import hints
 from toolchain.findings.identity import identify, place
 from toolchain.findings.model import Finding, Injected, Report
+from toolchain.findings.vocabulary import failures, uninitialised
 
 _MEANINGS = {
     "heap-use-after-free": "Heap memory was used after it was freed.",
@@ -41,16 +41,6 @@ _MEANINGS = {
     "use-of-uninitialized-value": "A value that was never initialised decided what the program did.",
 }
 _API_MEANINGS = {
-    "surplus-reference": "A reference to a Python object was taken, and never released.",
-    "missing-reference": "A reference to a Python object was released or handed out without being owned.",
-    "null-without-exception": "A function returned failure, with no exception set.",
-    "result-with-exception": "A function returned a result, with an exception still set.",
-    "exception-lost": "A finalizer cleared or replaced the exception that was pending.",
-    "call-with-exception": "The C API was called while an exception was pending.",
-    "null-argument": "NULL was passed to the C API in place of an object.",
-    "uncaught-exception": "A C++ exception was not caught.",
-    "exit": "Native code ended the process.",
-    "unreleased-buffer": "A buffer was taken from an object, and never released.",
     "assertion": "An assertion failed.",
     "allocator-without-gil": "One of Python's allocators was used without the GIL.",
     "wrong-allocator-family": "A block was released by another family of allocators than the one that made it.",
@@ -73,8 +63,9 @@ def counted(number: int, noun: str) -> str:
 
 def title(finding: Finding) -> str:
     text = finding.kind
-    if finding.object_type and finding.kind in ("leak", *REFERENCE_KINDS):
-        text += f" {'of' if finding.kind == 'leak' else 'to'} {finding.object_type}"
+    joint = KINDS[finding.kind].before_type if finding.kind in KINDS else "of" * (finding.kind == "leak")
+    if finding.object_type and joint:
+        text += f" {joint} {finding.object_type}"
     if finding.function:
         text += f" in {finding.function}"
     elif (frame := place(finding)) and frame.module and not frame.file:
@@ -90,6 +81,8 @@ def meaning(report: Report) -> str:
     """What this kind of finding is, whatever the instance."""
     if report.sanitizer == "runtime" and report.kind in failures.BY_KIND:
         return failures.BY_KIND[report.kind].meaning
+    if report.kind in KINDS:
+        return KINDS[report.kind].meaning
     if report.sanitizer == "python":
         return _API_MEANINGS.get(report.kind, f"A rule of Python's C API was broken ({report.kind}).")
     if report.kind.endswith("-param-overlap"):
@@ -99,6 +92,15 @@ def meaning(report: Report) -> str:
     if report.sanitizer == "undefined":
         return f"The program has undefined behaviour ({report.kind})."
     return f"The {report.sanitizer} sanitizer reported {report.kind}."
+
+
+def general_hint(report: Report) -> str:
+    """Advice that holds for every finding of this kind."""
+    return KINDS[report.kind].hint if report.kind in KINDS else hints.general_hint(report)
+
+
+def hint(report: Report) -> str:
+    return hints.hint(report) or general_hint(report)
 
 
 def sentence(report: Report) -> str:

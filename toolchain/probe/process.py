@@ -8,10 +8,12 @@ import sys
 from gc import disable as stop_collector
 from sys import _getframe, getrecursionlimit, setrecursionlimit
 
-from . import _native, ancestry, checks, journal, shortcuts
+from . import _native, ancestry, journal, shortcuts, watchers
 from .protocol import (
     BOARD,
+    COPY_VARIABLE,
     JOURNAL,
+    LANE_VARIABLE,
     PLUGIN,
     Config,
     GaveUp,
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 folder = ""
+copy = os.environ.get(COPY_VARIABLE, "")  # in a further pass, the folder of its copy of the tree
+lane = tuple(map(int, os.environ.get(LANE_VARIABLE, "0/1").split("/")))  # its index, and how many there are
 config: Config
 follows_tests = False  # some runner above this process says which test is running
 is_runner = False
@@ -59,7 +63,7 @@ def join(run_folder: str, given: Config, options: dict[str, str], restarted: boo
     journal.write(_started)
     follows_tests = any(_native.follow(*ancestor) for ancestor in _started.ancestors)
     config.free_lists = config.free_lists and not _native.disable_free_lists()
-    checks.start(config.checks)
+    watchers.start(config.watchers)
     # A free list would hand a block of the pool on to the tested code.
     if config.pool and not config.free_lists:
         shortcuts.start(follows_tests)
@@ -87,6 +91,13 @@ def leave_tests_to_workers() -> None:
     _has_workers = True
     _native.leave_seat()
     _native.forget_stacks()
+
+
+def leave_checks_to_forks() -> None:
+    """This process only watches them: it has no time limit, and no leak check at its end."""
+    global _finished_serial
+    _finished_serial = _native.identity()[1]
+    _native.leave_seat()
 
 
 def _watch_imports() -> None:
@@ -131,8 +142,8 @@ def note_modules() -> None:
             is_own = path.startswith(config.project_modules)
             if not path.startswith(config.quiet_folders):
                 journal.write(ModuleLoaded(path=path))
-            for check in checks.active:
-                check.module_loaded(name, is_own)
+            for watcher in watchers.active:
+                watcher.module_loaded(name, is_own)
             if is_own and not has_project:
                 has_project = True
                 _announce_project()
@@ -142,8 +153,8 @@ def _announce_project() -> None:
     shortcuts.end_start_up()
     _native.hold_files()
     journal.write(ProjectLoaded())
-    for check in checks.active:
-        check.project_loaded()
+    for watcher in watchers.active:
+        watcher.project_loaded()
 
 
 def _after_fork() -> None:
@@ -189,8 +200,8 @@ def finish() -> None:
     _native.forget_stacks()  # daemon threads are about to lose their frames
     try:
         note_modules()
-        for check in checks.active if has_project or (is_runner and not _has_workers) else ():
-            check.at_end()
+        for watcher in watchers.active if has_project or (is_runner and not _has_workers) else ():
+            watcher.at_end()
     except Exception as error:
         journal.write(ProbeFailed(message=repr(error)))
 
@@ -229,7 +240,7 @@ def insist_on_plugin(pytest_config: "Any") -> None:
 
 def _ran_pytest_without_plugin() -> bool:
     """`import pytest` alone does not load helpconfig."""
-    return "_pytest.helpconfig" in sys.modules and f"{__package__}.plugin" not in sys.modules
+    return "_pytest.helpconfig" in sys.modules and f"{__package__}.pytest.plugin" not in sys.modules
 
 
 def _checked_exit(status: int) -> "NoReturn":

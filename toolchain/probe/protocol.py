@@ -22,6 +22,12 @@ CONFIG = ".sanenv-config"
 ORDERS = ".sanenv-orders"
 NOTE_MARK = b"==sanenv== "
 
+# A further pass runs in one or more lanes, each with a folder that holds its copy of the project's tree.
+LANE_VARIABLE = "SANENV_LANE"  # I/N, from 0
+COPY_VARIABLE = "SANENV_COPY"
+COPY_MADE = "made"  # a file that is newer than each one that was copied
+COPY_TEMPORARY = "temporary"  # a link to the lane's TMPDIR
+
 # The board is a file that all processes map; native/probe.h has the same layout.
 BOARD = ".sanenv-board"
 BOARD_HEADER = "12xII4x"  # the reports, and the events, that could not be written
@@ -58,7 +64,7 @@ class Config(Message):
 
     logs: str
     scratch: str
-    checks: dict[str, dict[str, Any]]  # modules of checks/, with their options
+    watchers: dict[str, dict[str, Any]]  # with their options
     python_frames: bool
     pool: bool
     free_lists: bool
@@ -80,6 +86,7 @@ class Orders(Message):
     skip_collectors: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
     durations: dict[str, float] = {}
+    shared_seconds: float = 0  # what shared fixtures took in the plain pass
     has_arguments: bool = True
     extra: dict[str, Any] = {}  # for a check's own plugin
 
@@ -203,6 +210,7 @@ class TestEnded(Event, tag="result"):
     ran: bool = False  # its body was entered
     xfailed: bool = False
     seconds: float = 0
+    set_up_seconds: float = 0
     failure: str = ""
     reports: tuple[dict[str, Any], ...] = ()  # pytest's, for the process that goes on after a crash
 
@@ -216,6 +224,12 @@ class GaveUp(Event, tag="gave-up"):
     """pytest ended before its session: after --help, a mistake in the arguments or a broken conftest.py."""
 
     message: str = ""
+
+
+class CopyLacks(Event, tag="copy-lacks"):
+    """What lies outside the project, and was too large for the copy that a further pass ran in."""
+
+    paths: tuple[str, ...]
 
 
 class Calls(Event, tag="calls"):

@@ -52,7 +52,7 @@ def _can_restart() -> bool:
     """Neither a program that embeds Python can, nor a subinterpreter."""
     try:
         with open("/proc/self/maps", "rb") as maps:
-            is_first = b"/_sanenv_probe/_native" not in maps.read()
+            is_first = b"/_sanenv_probe/probe/_native" not in maps.read()
         return is_first and bool(sys.orig_argv) and os.path.samefile("/proc/self/exe", sys.executable)
     except OSError:
         return False

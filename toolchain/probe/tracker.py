@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from . import _native, checks, journal, process
+from . import _native, journal, process, watchers
 from .protocol import HANG_SIGNAL, CollectorLeft, ContextBegan, RunnerStarted
 
 
@@ -58,15 +58,15 @@ class Tracker:
         if process.config.free_lists:
             self._empty_free_lists()
         self.push(ContextBegan(test=name))
-        for check in checks.active:
-            check.before_test(name)
+        for watcher in watchers.active:
+            watcher.before_test(name)
 
     def end_test(self) -> None:
         name, self.test = self.test or "", None
         self.pop()
         process.note_modules()
-        for check in checks.active:
-            check.after_test(name)
+        for watcher in watchers.active:
+            watcher.after_test(name)
 
     def _empty_free_lists(self) -> None:
         """An object from a free list is not allocated anew, and would carry an earlier test's name."""

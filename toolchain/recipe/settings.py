@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import msgspec
 
 from toolchain.base.errors import ConfigError, suggest
 from toolchain.base.files import read_toml, table_at
+from toolchain.recipe.check_options import Option
 from toolchain.recipe.loading import find_recipe, load_recipe
 from toolchain.recipe.lock import NAME as LOCK_NAME
 from toolchain.recipe.lock import LockFile, as_locked, read_lock
@@ -71,11 +73,6 @@ class SettingsFile(Table, frozen=True):
     max_crashes: Annotated[int, msgspec.Meta(ge=1)] = 250
     threads: Annotated[int, msgspec.Meta(ge=1)] = 1
     durations: str = ""
-    error_paths: bool = False
-    fail_at: tuple[str, ...] = ()  # FILE:LINE
-    references: bool = False
-    deep: bool = False
-    coverage: bool = False
     assertions: bool = True
     fill_locals: bool = True
     light_files: tuple[str, ...] = ()  # patterns of source files that are built with less instrumentation
@@ -131,14 +128,24 @@ _USUAL_SUPPRESSIONS = "sanenv.supp"
 _PATHS = {"out", "baseline", "durations", "suppressions", "requirements", "mirrors", "stores"}
 _COMMA_LISTS = {"profile", "sources", "test-extras", "test-groups", "mirrors", "stores"}
 _WORD_LISTS = {"instrument", "test-requires", "cflags", "ldflags", "pytest-args", "light-files"}
-_SINGLE_ITEM_LISTS = {"suppressions", "requirements", "native-tests", "fail-at"}
 _SCRIPTS = {"before-build", "build-command", "test-command"}
 _ONLY_IN_FILES = {"format", "profiles", "repositories", "ci"}
-_BOOLEANS = {"editable", "build-isolation", "locked", "fetch-compiler"}
-_BOOLEANS |= {"error-paths", "references", "deep", "coverage", "assertions", "fill-locals"}
 
 
-def load_settings(project: Path, flags: Mapping[str, Any] | None = None) -> Settings:
+@cache
+def _with_options(options: tuple[Option[Any], ...]) -> type[SettingsFile]:
+    fields: list[Any] = [
+        (one.field, tuple[str, ...] if isinstance(one.default, tuple) else type(one.default), one.default)
+        for one in options
+    ]
+    return cast(
+        type[SettingsFile], msgspec.defstruct("SettingsFile", fields, bases=(SettingsFile,), frozen=True)
+    )
+
+
+def read_settings(
+    project: Path, flags: Mapping[str, Any] | None, options: tuple[Option[Any], ...]
+) -> Settings:
     """`flags` are named as the settings are; None and empty values were not given."""
     if not project.is_dir():
         raise ConfigError(
@@ -146,19 +153,24 @@ def load_settings(project: Path, flags: Mapping[str, Any] | None = None) -> Sett
         )
     project = project.resolve()
     source, table = _project_table(project)
-    merged = _layer(table, project, source)
-    for key in SettingsFile.__struct_encode_fields__:
+    merged = _layer(table, project, source, options)
+    for key in _with_options(options).__struct_encode_fields__:
         variable = f"SANENV_{key.upper().replace('-', '_')}"
         if os.environ.get(variable) and key not in _ONLY_IN_FILES:
-            merged |= _layer({key: os.environ[variable]}, Path.cwd(), variable)
+            merged |= _layer({key: os.environ[variable]}, Path.cwd(), variable, options)
     if "suppressions" not in merged and (project / _USUAL_SUPPRESSIONS).is_file():
         merged["suppressions"] = [str(project / _USUAL_SUPPRESSIONS)]
     given = {key: value for key, value in (flags or {}).items() if value is not None and value != ()}
-    from_flags = _layer(given, Path.cwd(), "command line")
+    from_flags = _layer(given, Path.cwd(), "command line", options)
     portable = {key: _from_anywhere(key, value) for key, value in from_flags.items()}
     for key in ("suppressions", "instrument"):  # several compose
         from_flags[key] = list(dict.fromkeys([*merged.get(key, ()), *from_flags.get(key, ())]))
-    values = convert(merged | from_flags, SettingsFile, source)
+    values = convert(merged | from_flags, _with_options(options), source)
+    for option in (option for option in options if getattr(values, option.field)):
+        implied: dict[str, Any] = dict.fromkeys(option.implies, True)
+        chosen = _layer({"recipe": option.recipe}, project, source, ()) if option.recipe else {}
+        merged = chosen | merged | implied
+    values = convert(merged | from_flags, _with_options(options), source)
     outside_flags = "SANENV_PYTHON" if os.environ.get("SANENV_PYTHON") else f"{source}: python"
     python_origin = "--python" if "python" in given else outside_flags
     return Settings(
@@ -183,14 +195,17 @@ def _project_table(project: Path) -> tuple[str, object]:
     return str(own), document["tool"].get("sanenv", document) if wrapped else document
 
 
-def _layer(table: object, folder: Path, source: str) -> dict[str, Any]:
-    layer = {}
-    for key, value in tidy_keys(table, SettingsFile, source).items():
+def _layer(table: object, folder: Path, source: str, options: tuple[Option[Any], ...]) -> dict[str, Any]:
+    kind, layer = _with_options(options), {}
+    defaults = {field.encode_name: field.default for field in msgspec.structs.fields(kind)}
+    paths = _PATHS | {option.key for option in options if option.is_path}
+    for key, value in tidy_keys(table, kind, source).items():
         try:
-            layer[key] = _tidy_value(key, value, folder, source)
+            value = _from_text(key, value, defaults[key]) if isinstance(value, str) else value
+            layer[key] = _absolute(value, folder) if key in paths else _tidy_value(key, value, folder, source)
         except ValueError as error:
             raise ConfigError(f"{source}: {key}: {error}", "Quote it as a shell would.") from error
-    checked = convert(layer, SettingsFile, source)
+    checked = convert(layer, kind, source)
     if checked.format != FORMAT:
         raise ConfigError(f"{source}: format {checked.format} is not known", "Upgrade sanenv.")
     for place in checked.sources:
@@ -200,18 +215,12 @@ def _layer(table: object, folder: Path, source: str) -> dict[str, Any]:
 
 
 def _tidy_value(key: str, value: Any, folder: Path, source: str) -> Any:
-    if isinstance(value, str):
-        value = _from_text(key, value)
     if key == "recipe" and isinstance(value, str):
         return str(find_recipe(value, folder, f"{source}: recipe: "))
     if key in _SCRIPTS and isinstance(value, list):
         return " && ".join(map(str, value))
     if key == "sources" and isinstance(value, list):
         return [str(place).lower() for place in value]
-    if key in _PATHS and isinstance(value, list | tuple):
-        return [_absolute(item, folder) for item in value]
-    if key in _PATHS:
-        return _absolute(value, folder)
     if key in {"environment", "config-settings"} and isinstance(value, dict):
         return {name: _scalar_text(item) for name, item in value.items()}
     if key == "repositories" and isinstance(value, dict):
@@ -219,16 +228,16 @@ def _tidy_value(key: str, value: Any, folder: Path, source: str) -> Any:
     return value
 
 
-def _from_text(key: str, text: str) -> Any:
+def _from_text(key: str, text: str, default: object) -> Any:
     if key in _COMMA_LISTS:
         return [item.strip() for item in text.split(",") if item.strip()]
     if key in _WORD_LISTS:
         return shlex.split(text)
-    if key in _SINGLE_ITEM_LISTS:
+    if default == () or key == "requirements":
         return [text]
     if key in {"environment", "config-settings"}:
         return dict(word.partition("=")[::2] for word in shlex.split(text))
-    if key in _BOOLEANS:
+    if isinstance(default, bool):
         return {"yes": True, "on": True, "no": False, "off": False}.get(text.lower(), text)
     return text
 
@@ -238,6 +247,8 @@ def _scalar_text(value: object) -> object:
 
 
 def _absolute(value: object, folder: Path) -> object:
+    if isinstance(value, list | tuple):
+        return [_absolute(item, folder) for item in value]
     if not isinstance(value, str | Path) or not value or "://" in str(value):
         return value
     return os.path.normpath(folder / Path(value).expanduser())

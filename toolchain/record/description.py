@@ -25,6 +25,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     expects_tests: bool = True
     is_shell: bool = False  # `sanenv env`, where nobody watches and no result is written
     shard: tuple[int, int] | None = None
+    jobs: str | None = None  # of -n
 
 
 class Description(Request, frozen=True, kw_only=True):
@@ -35,6 +36,7 @@ class Description(Request, frozen=True, kw_only=True):
     root: str = ""
     workspace: str = ""
     workspace_alias: str = ""
+    copies: str = ""  # the folder of the copies of the tree in which further passes run
     interpreter: str = ""
     recipe: str = ""
     python: str = ""

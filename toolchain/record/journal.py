@@ -224,6 +224,7 @@ class Journal:
             entered=event.ran,
             xfailed=event.xfailed,
             seconds=event.seconds,
+            set_up_seconds=event.set_up_seconds,
             failure=event.failure,
         )
         self._attempts[index : index + 1] = [attempt]

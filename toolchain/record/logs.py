@@ -9,10 +9,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from toolchain.base.text import decode, decode_blocks
+from toolchain.findings.grouping.tally import Tally
+from toolchain.findings.logs.parse import parse_stream, parse_text
 from toolchain.findings.model import Frame, Problem, Report, Stack
-from toolchain.findings.origin import Context
-from toolchain.findings.parse import parse_stream, parse_text
-from toolchain.findings.tally import Tally
+from toolchain.findings.vocabulary.origin import Context
 from toolchain.probe.protocol import NOTE_MARK, Note, PythonStack
 from toolchain.record import leaks
 from toolchain.record.journal import Journal

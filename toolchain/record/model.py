@@ -59,6 +59,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     entered: bool = False  # its body began
     xfailed: bool = False
     seconds: float = 0
+    set_up_seconds: float = 0
     failure: str = ""
 
 

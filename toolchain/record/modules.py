@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from toolchain.environment import elf
-from toolchain.findings import known
+from toolchain.findings.vocabulary import known
 from toolchain.record.description import Description
 from toolchain.record.model import LoadedModule, module_name
 

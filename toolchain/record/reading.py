@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from toolchain.findings.frames import make_frame
+from toolchain.findings.logs.frames import make_frame
 from toolchain.findings.model import Frame, Report, Stack
-from toolchain.findings.origin import Context
+from toolchain.findings.vocabulary.origin import Context
 from toolchain.probe.protocol import Calls
 from toolchain.record.description import FILE, PASSES, Description, read_description
 from toolchain.record.journal import Journal
@@ -66,10 +67,14 @@ def symbolized(reports: list[Report], context: Context, description: Description
     """With names and lines for raw frames, and paths in the user's project for those in the build's copy."""
     files = SourceFiles(description.source_roots)
 
+    in_copy = re.compile(rf"^{re.escape(description.copies)}/\d+/root")
+
     @cache
     def readable(frame: Frame) -> Frame:
         if frame.origin == "python":
-            return replace(frame, file=(frame.file or "").removeprefix(f"{description.project}/"))
+            return replace(
+                frame, file=in_copy.sub("", frame.file or "").removeprefix(f"{description.project}/")
+            )
         relative = files.relative(frame) if frame.origin == "project" else None
         return replace(frame, file=relative, raw_file=frame.raw_file or frame.file) if relative else frame
 

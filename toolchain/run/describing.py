@@ -7,24 +7,23 @@ from collections.abc import Iterator
 import msgspec
 
 from toolchain.environment.model import Environment
-from toolchain.findings import checks
+from toolchain.findings.needs import ASSERTIONS
 from toolchain.recipe.model import Recipe
 from toolchain.recipe.profiles import Resolved
 from toolchain.record.description import Description, Request
 
 
 def describe(
-    environment: Environment, profile: Resolved, request: Request, *, checks_leaks: bool
+    environment: Environment,
+    profile: Resolved,
+    request: Request,
+    claims: tuple[str, ...],
+    *,
+    checks_leaks: bool,
 ) -> Description:
     interpreter, workspace, built = environment.interpreter, environment.workspace, environment.built
     settings, values, recipe = environment.settings, environment.settings.values, interpreter.recipe
     roots = settings.project, workspace.root, workspace.project_copy, workspace.folder / "work" / "build"
-    switches = {
-        checks.ERROR_PATHS: (values.error_paths or values.deep) and not values.fail_at,
-        checks.REFERENCES: values.references or values.deep,
-        checks.DEEP: values.deep,
-        checks.ASSERTIONS: values.assertions,
-    }
     return Description(
         **msgspec.structs.asdict(request),
         flags=settings.flags,
@@ -38,7 +37,7 @@ def describe(
         compiler=str(interpreter.compiler),
         symbolizer=interpreter.compiler.symbolizer,
         sanitizers=tuple(name for name in recipe.sanitizers if name != "leak" or checks_leaks),
-        checks=tuple(name for name, is_on in switches.items() if is_on),
+        checks=(*claims, *[ASSERTIONS] * values.assertions),
         wraps_usually=built.wraps_usually,
         packages=built.packages,
         modules=built.modules,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from toolchain.base.files import write_atomic
+from toolchain.base.files import fingerprint, write_atomic
 from toolchain.base.home import plain_alias, store_root
 from toolchain.base.process import Command
 from toolchain.environment.model import Environment
@@ -22,9 +22,10 @@ from toolchain.recipe.profiles import Resolved
 from toolchain.record import description
 from toolchain.record.journal import Journal
 from toolchain.record.model import Record
+from toolchain.record.reading import read_one_pass, with_passes
 from toolchain.run.describing import describe
 from toolchain.run.insisted import insisted_options
-from toolchain.run.probe_checks import ProbeChecks, plain_checks
+from toolchain.run.watchers import Watchers
 
 # Not `-m toolchain`, which would prefer a folder of that name in the user's project.
 _MAIN = f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}; import toolchain.__main__"
@@ -40,18 +41,19 @@ class RunFolder:
         environment: Environment,
         profile: Resolved,
         request: description.Request,
-        *,
-        checks: ProbeChecks | None = None,
+        watchers: Watchers,
+        claims: tuple[str, ...],
     ) -> None:
         self.path, self.environment, self.profile, self.request = path, environment, profile, request
-        self.checks = plain_checks(environment, profile) if checks is None else checks
+        self.watchers = watchers
+        self.claims = claims
         (path / "logs").mkdir(parents=True, exist_ok=True)
         self.launcher: Launcher | None = None  # starts the commands instead, as a debugger does
-        self.meanwhile: Callable[[], object] = lambda: None  # done while a command runs
         self._read: tuple[int, Record] | None = None
         self.alias = plain_alias(path)
         self.description = msgspec.structs.replace(
-            describe(environment, profile, request, checks_leaks="leaks" in self.checks),
+            describe(environment, profile, request, claims, checks_leaks="leaks" in self.watchers),
+            copies=str(store_root() / "copies" / fingerprint(path)),
             options=profile.variables(self._managed_options()),
         )
         (path / protocol.JOURNAL).touch()
@@ -60,10 +62,12 @@ class RunFolder:
         write_atomic(path / description.FILE, msgspec.json.encode(self.description))
         self.order(protocol.Orders())
 
-    def further_pass(self, name: str, checks: ProbeChecks) -> RunFolder:
-        """A folder inside this one, which is read into `record.passes[name]`. `checks` are all that it starts."""
+    def further_pass(self, name: str, watchers: Watchers, profile: Resolved | None = None) -> RunFolder:
+        """A folder inside this one, which is read into `record.passes[name]`. It starts only these watchers."""
         path = self.path / description.PASSES / name
-        folder = RunFolder(path, self.environment, self.profile, self.request, checks=checks)
+        folder = RunFolder(
+            path, self.environment, profile or self.profile, self.request, watchers, self.claims
+        )
         folder.launcher = self.launcher
         return folder
 
@@ -90,8 +94,6 @@ class RunFolder:
 
     def record(self) -> Record:
         """All of it. This pass's own logs are read again only if its journal has grown."""
-        from toolchain.record.reading import read_one_pass, with_passes
-
         size = (self.path / protocol.JOURNAL).stat().st_size
         if self._read is None or self._read[0] != size:
             self._read = size, read_one_pass(self.path)
@@ -113,7 +115,7 @@ class RunFolder:
 
     def _managed_options(self) -> dict[str, dict[str, str]]:
         symbolizer = self.environment.interpreter.compiler.symbolizer
-        return managed_options(symbolizer, str(self.alias), "leaks" in self.checks)
+        return managed_options(symbolizer, str(self.alias), "leaks" in self.watchers)
 
     def _config(self) -> protocol.Config:
         environment, interpreter = self.environment, self.environment.interpreter
@@ -123,7 +125,7 @@ class RunFolder:
         return protocol.Config(
             logs=str(self.alias / "logs"),
             scratch=str(workspace / "scratch"),
-            checks=self.checks,
+            watchers=self.watchers,
             python_frames=self.profile.python_frames,
             pool=not (stock or self.profile.check_runner),  # a stock interpreter has no frame pointers
             free_lists=interpreter.recipe.has_free_lists,

@@ -6,10 +6,10 @@ import os
 import signal
 import struct
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 from toolchain.base.process import Command, spawn, wait_for
 from toolchain.probe import protocol
@@ -20,23 +20,40 @@ _SECONDS_FOR_STACKS = 20
 _SECONDS_FOR_STRAGGLERS = 10
 
 
-def launch(
-    folder: RunFolder, command: Command, env: Mapping[str, str], cwd: Path, output: IO[bytes] | None = None
-) -> int:
+class Start(NamedTuple):
+    command: Command
+    env: Mapping[str, str]
+    cwd: Path
+
+
+def launch(folder: RunFolder, start: Start, output: IO[bytes] | None = None) -> int:
+    return launch_all(folder, [start], output)
+
+
+def launch_all(folder: RunFolder, starts: Sequence[Start], output: IO[bytes] | None = None) -> int:
+    """Side by side. Gives the first status that is not 0."""
     if folder.launcher:
-        return folder.launcher(command, env, cwd)
+        return folder.launcher(*starts[0])
     watch = _HangWatch(folder.path / protocol.BOARD, folder.description.timeout)
     sleepers = SleeperWatch(folder.path / "logs") if folder.profile.waits_for_debugger else None
-    with spawn(command, env=env, cwd=cwd, stdout=output, stderr="stdout" if output else None) as process:
-        folder.meanwhile()
-        while (status := wait_for(process, 0.25)) is None:
-            if watch.timeout:
-                watch.look(process.pid)
-            if sleepers:
-                sleepers.look()
-        _wait_for_stragglers(process.pid, _SECONDS_FOR_STRAGGLERS if status == 0 else 1)
-    folder.write(protocol.Exited(process=process.pid, status=status))
-    return status
+    statuses = {}
+    with ExitStack() as held:
+        stderr: Any = "stdout" if output else None
+        processes = [
+            held.enter_context(spawn(command, env=env, cwd=cwd, stdout=output, stderr=stderr))
+            for command, env, cwd in starts
+        ]
+        for process in processes:
+            while (status := wait_for(process, 0.25)) is None:
+                if watch.timeout:
+                    watch.look({one.pid for one in processes})
+                if sleepers:
+                    sleepers.look()
+            _wait_for_stragglers(process.pid, _SECONDS_FOR_STRAGGLERS if status == 0 else 1)
+            statuses[process.pid] = status
+    for pid, status in statuses.items():
+        folder.write(protocol.Exited(process=pid, status=status))
+    return next(filter(None, statuses.values()), 0)
 
 
 class _HangWatch:
@@ -46,7 +63,7 @@ class _HangWatch:
         self.since: dict[tuple[int, int], float] = {}
         self.warned: set[tuple[int, int]] = set()
 
-    def look(self, leader: int) -> None:
+    def look(self, leaders: set[int]) -> None:
         now = time.monotonic()
         with suppress(FileNotFoundError):
             data = self.board.read_bytes()[struct.calcsize(protocol.BOARD_HEADER) :]
@@ -57,7 +74,7 @@ class _HangWatch:
         for seat, since in self.since.items():
             overdue = now - since - self.timeout
             with suppress(ProcessLookupError):
-                if overdue > 0 and os.getsid(seat[0]) == leader:
+                if overdue > 0 and os.getsid(seat[0]) in leaders:
                     if seat not in self.warned:
                         os.kill(seat[0], protocol.HANG_SIGNAL)
                         self.warned.add(seat)

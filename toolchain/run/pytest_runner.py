@@ -12,9 +12,10 @@ from toolchain.base.console import say
 from toolchain.probe.protocol import Orders
 from toolchain.record import progress
 from toolchain.record.model import Record
-from toolchain.run import script_runner
 from toolchain.run.folder import RunFolder
-from toolchain.run.launch import launch
+from toolchain.run.launch import Start, launch
+from toolchain.run.script_runner import script_command, user_variables
+from toolchain.run.tree_copy import TreeCopy
 
 _LEAK_RUNS = 3
 
@@ -26,19 +27,24 @@ class Suite(msgspec.Struct, frozen=True, kw_only=True):
     selection: Orders  # the shard, or the only tests that are wanted
 
 
-def pytest_command(folder: RunFolder, suite: Suite) -> tuple[list[str], dict[str, str], Path]:
-    """The words, the variables and the working folder."""
-    environment, env = folder.environment, script_runner.user_variables(folder)
-    cwd = environment.workspace.project_copy if environment.built.in_place else environment.settings.project
-    return [os.fspath(environment.python), "-m", "pytest", *suite.arguments], env, cwd
+def tests_folder(folder: RunFolder) -> Path:
+    environment = folder.environment
+    is_in_build = environment.built.in_place or environment.settings.values.test_command
+    return environment.workspace.project_copy if is_in_build else environment.settings.project
+
+
+def suite_command(folder: RunFolder, suite: Suite, copy: TreeCopy | None = None) -> Start:
+    """The project's test-command if it has one, and else pytest."""
+    arguments = [copy.redirected(word) if copy else word for word in suite.arguments]
+    if script := folder.environment.settings.values.test_command:
+        return script_command(folder, script, arguments, copy)
+    command = [os.fspath(folder.environment.python), "-m", "pytest", *arguments]
+    return Start(command, user_variables(folder, copy), copy.of(copy.tree) if copy else tests_folder(folder))
 
 
 def launch_once(folder: RunFolder, suite: Suite, orders: Orders, output: IO[bytes] | None = None) -> int:
-    """The project's test-command if it has one, and else pytest."""
     folder.order(orders)
-    if script := folder.environment.settings.values.test_command:
-        return script_runner.run_script(folder, script, suite.arguments, output)
-    return launch(folder, *pytest_command(folder, suite), output)
+    return launch(folder, suite_command(folder, suite), output)
 
 
 def run_suite(folder: RunFolder, suite: Suite) -> int:
@@ -54,7 +60,7 @@ def run_suite(folder: RunFolder, suite: Suite) -> int:
         if is_stuck or (finished and collectors == before[1]):
             break
         say("pytest died; going on with the remaining tests", fresh_line=True)
-    if "leaks" in folder.checks:
+    if "leaks" in folder.watchers:
         _check_survivors(folder, suite, record)
     return status
 

@@ -1,31 +1,37 @@
-"""Runs a project's own scripts, and any command."""
+"""How a project's own scripts, and any command, are started."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import IO
 
 from toolchain.environment.variables import clean_variables, shell_command, test_variables
 from toolchain.run.folder import RunFolder
-from toolchain.run.launch import launch
+from toolchain.run.launch import Start
+from toolchain.run.tree_copy import TreeCopy
 
 
-def run_script(
-    folder: RunFolder, script: str, arguments: Sequence[str] = (), output: IO[bytes] | None = None
-) -> int:
-    """In the copy of the sources, with a clean environment."""
+def script_command(
+    folder: RunFolder, script: str, arguments: Sequence[str] = (), copy: TreeCopy | None = None
+) -> Start:
+    """In the build's copy of the sources, with a clean environment."""
     workspace = folder.environment.workspace
-    env = clean_variables(workspace, str(workspace.venv / "bin"), testing=True) | folder.variables()
-    return launch(folder, [*shell_command(script), "sanenv", *arguments], env, workspace.project_copy, output)
+    env = clean_variables(workspace, str(workspace.venv / "bin"), testing=True)
+    env = _inside(folder, env, copy) if copy else env | folder.variables()
+    cwd = copy.of(copy.tree) if copy else workspace.project_copy
+    return Start([*shell_command(script), "sanenv", *arguments], env, cwd)
 
 
-def user_variables(folder: RunFolder) -> dict[str, str]:
+def user_variables(folder: RunFolder, copy: TreeCopy | None = None) -> dict[str, str]:
     """The user's own environment, inside the run."""
+    return _inside(folder, test_variables(folder.environment.workspace), copy)
+
+
+def _inside(folder: RunFolder, given: dict[str, str], copy: TreeCopy | None) -> dict[str, str]:
     environment = folder.environment
-    variables = test_variables(environment.workspace) | folder.variables()
+    variables = (copy.variables(given) if copy else given) | folder.variables()
     if environment.built.in_place:
-        copy = environment.workspace.package_copy
-        entries = str(copy), str(copy / "src"), variables.get("PYTHONPATH")
+        package = environment.workspace.package_copy
+        entries = str(package), str(package / "src"), variables.get("PYTHONPATH")
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, entries))
     return variables

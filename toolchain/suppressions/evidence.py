@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from toolchain.findings.checks import could_show
-from toolchain.findings.group import parts
+from toolchain.findings.grouping.group import parts
 from toolchain.findings.model import Finding, Report, Result, RunInfo
+from toolchain.findings.needs import could_show
 from toolchain.suppressions import scope
 from toolchain.suppressions.matching import subjects
 from toolchain.suppressions.model import Rule

@@ -7,7 +7,7 @@ from datetime import date
 
 from msgspec.structs import replace
 
-from toolchain.findings.group import accepting_ids, combine, group, parts, worst_first
+from toolchain.findings.grouping.group import accepting_ids, combine, group, parts, worst_first
 from toolchain.findings.model import Finding, Report, Result, RunInfo
 from toolchain.suppressions import scope
 from toolchain.suppressions.matching import Matcher

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from toolchain.findings import checks
+from toolchain.findings import needs
 from toolchain.suppressions.rule_types import ACCEPT, API_TYPES, TOOL_OF_TYPE
 from toolchain.suppressions.scope import Condition
 
@@ -67,9 +67,9 @@ class Rule:
     def checks(self) -> tuple[str, ...]:
         """What a run must have had on to meet what the rule hides. An accepted id's note names the flags."""
         if self.type in API_TYPES:
-            return tuple(filter(None, [checks.needed_for_kind(self.type)]))
+            return tuple(filter(None, [needs.needed_for_kind(self.type)]))
         words = () if self.is_native else self.note.split()
-        return tuple(flag for flag in checks.FLAGS if f"--{flag}" in words)
+        return tuple(word[2:] for word in words if re.fullmatch("--[a-z-]+", word))
 
     @property
     def tool(self) -> str | None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from toolchain.findings import checks
-from toolchain.findings.group import own_ids
+from toolchain.findings import needs
+from toolchain.findings.grouping.group import own_ids
 from toolchain.findings.model import Finding, Report
 from toolchain.suppressions.catch_alls import why_catch_all
 from toolchain.suppressions.evidence import Evidence
@@ -77,7 +77,7 @@ def by_id(finding: Finding) -> Rule:
     words += ["in", finding.function] if finding.function else []
     words += [f"({finding.file})"] if finding.file and not finding.file.startswith("/") else []
     words += ["of", finding.object_type] if finding.object_type else []
-    if flags := [f"--{check}" for check in checks.needed(finding) if check in checks.FLAGS]:
+    if flags := [f"--{check}" for check in needs.needed(finding) if check != needs.ASSERTIONS]:
         words += ["with", *flags]
     if others := own_ids(finding)[1:]:
         words.append(f"(also {' '.join(others)})")

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from toolchain.base.errors import SetupError
 from toolchain.base.process import capture
-from toolchain.findings.frames import make_frame
+from toolchain.findings.logs.frames import make_frame
 from toolchain.findings.model import Frame, Report
-from toolchain.findings.names import is_rust, readable
-from toolchain.findings.origin import Context, classify
+from toolchain.findings.vocabulary.names import is_rust, readable
+from toolchain.findings.vocabulary.origin import Context, classify
 from toolchain.symbols.cython import CythonLines
 from toolchain.symbols.source_files import SourceFiles
 

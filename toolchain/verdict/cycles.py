@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from toolchain.findings.group import parts
+from toolchain.findings.grouping.group import parts
 from toolchain.findings.model import Finding, Result
 from toolchain.record.model import Record
 

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from toolchain.findings.model import Result
+from toolchain.findings.needs import TESTS, marked
 from toolchain.record.model import Record
 from toolchain.verdict import (
-    coverage,
     cycles,
     deaths,
-    error_paths,
     hints,
     legibility,
     modules,
     numpy_arrays,
+    passes,
     proofs,
-    references,
-    references_failing,
     reports,
     scope,
     steps,
@@ -39,19 +37,19 @@ RULES: tuple[Rule, ...] = (
     proofs.rule,
     cycles.rule,
     numpy_arrays.rule,
-    references.rule,
-    error_paths.rule,
-    references_failing.rule,
-    coverage.rule,
+    passes.rule,
     hints.rule,
 )
 
 
-def judge(record: Record) -> Result:
+def judge(record: Record, rules_of_checks: Iterable[Rule] = ()) -> Result:
     if not record.description.is_set_up:
         return Result(problems=(steps.NEVER_BEGAN,))
     result = Result(notes=record.description.notes)
     for rule in RULES:
+        result = rule(record, result)
+    result = marked(result, TESTS)
+    for rule in rules_of_checks:
         result = rule(record, result)
     return replace(
         result, problems=tuple(dict.fromkeys(result.problems)), notes=tuple(dict.fromkeys(result.notes))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from toolchain.findings.group import parts
-from toolchain.findings.identity import identify, is_own
+from toolchain.findings.grouping.group import parts
+from toolchain.findings.identity import identify, is_own, is_placeless_leak
 from toolchain.findings.model import Finding, Report, Result
 from toolchain.record.model import Record
-from toolchain.record.references import is_placeless_leak
 
 
 def rule(record: Record, result: Result) -> Result:

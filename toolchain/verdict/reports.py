@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from toolchain.findings.group import group
+from toolchain.findings.grouping.group import group
 from toolchain.findings.identity import identify
 from toolchain.findings.model import Report, Result
 from toolchain.record.model import Observation, Record

@@ -109,20 +109,9 @@ static PyObject *inherit_blocks(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-static void keep_if_lock(uintptr_t start, size_t size, const Block *block, void *unused) {
-    if (size == sizeof(sem_t) && block->family <= C_FAMILY) __lsan_ignore_object((void *)start);
-}
-
-/* A fork makes CPython abandon its locks. For use before any of the project's code has run. */
-static PyObject *keep_locks(PyObject *self, PyObject *unused) {
-    each_live_block(keep_if_lock, NULL);
-    Py_RETURN_NONE;
-}
-
 static PyMethodDef methods[] = {
     {"stack_json", stack_json, METH_O, NULL},
     {"forget_stacks", forget_stacks, METH_NOARGS, NULL},
-    {"keep_locks", keep_locks, METH_NOARGS, NULL},
     {"inherit_blocks", inherit_blocks, METH_NOARGS, NULL},
     {0},
 };

@@ -129,20 +129,20 @@ void symbolizer_start(void);
 /* undefined.c */
 void put_undefined_behaviour(Text *note, int log_fd);
 
-/* checks/api_rules.c */
+/* always/api_rules.c */
 typedef struct { Family family; size_t size; const void *caller; } Request; /* the caller's frame record */
 extern __thread Request python_request __attribute__((tls_model("initial-exec")));
 void report_wrong_family(void *memory, Family maker, Family releaser);
 
-/* checks/leaks_forked_thread.c */
+/* always/leaks/forked_thread.c */
 void show_forked_stack(void);
 void drop_forked_stack(void);
 
-/* checks/wheel_stacks.c */
+/* always/wheel_stacks.c */
 extern int mending_stacks;
 void mend_stack(void *block, const void *python_caller);
 
-/* checks/leaks.c, leaks_handles.c and leaks_preview.c */
+/* always/leaks/check.c, handles.c and preview.c */
 void erase_stale_pointers(void);
 int preview_leaks(int log_fd);
 size_t header_size(PyTypeObject *type);

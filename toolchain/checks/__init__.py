@@ -1,0 +1,1 @@
+"""The optional checks: one folder each, listed in registry.py."""

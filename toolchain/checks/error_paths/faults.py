@@ -1,0 +1,214 @@
+"""What one failed call led to, as one report, and whose fault that is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+import msgspec
+from msgspec.structs import replace
+
+from toolchain.checks.error_paths.sites import calling_frame
+from toolchain.findings.identity import frame_name, identify, is_own, place
+from toolchain.findings.model import Finding, Frame, Injected, Report, Stack
+
+_CALL_LENGTH = 4  # how far apart two tools may put the address of one call
+_MESSAGES = {
+    "null-without-exception": "An error was returned to Python with no exception set.",
+    "result-with-exception": "A result was returned to Python while an exception was set.",
+    "null-argument": "The failed call's NULL was handed on to CPython, which raised SystemError instead.",
+    "unreleased-buffer": "A buffer was never released, so its object can be neither freed nor resized.",
+    "exit": "The process ended on the spot, and took the interpreter with it.",
+}
+_HINTS = {
+    "null-without-exception": "Set an exception where this call fails; for an allocation, return PyErr_NoMemory().",
+    "result-with-exception": "Check this call's result, or its helper's. Return the error, or clear it on purpose.",
+    "null-argument": "Check this call's result, or its helper's, before it is used.",
+    "unreleased-buffer": "Call PyBuffer_Release on the path that this failure takes.",
+    "exit": "Raise an exception instead; for an allocation, MemoryError.",
+    "leak": "Release this on the path that the failed call takes.",
+    "segv": "Check the call's result before it is used, and let clean-up code allow for what was never made.",
+    "uncaught-exception": "Catch it before it reaches Python or a noexcept function, and raise MemoryError.",
+}
+_WORST_FIRST = ("runtime", "address", "thread", "python", "undefined", "leak")
+
+CUT_SHORT = (
+    "made by an earlier call of a test that the failure cut short, which may have gone on to release it"
+)
+
+
+class Failure(msgspec.Struct, frozen=True):
+    """A call that was made to fail."""
+
+    injected: Injected
+    frames: tuple[Frame, ...]
+    ended_test: bool
+
+    @property
+    def stack(self) -> Stack:
+        return Stack(role="injected", label=f"{self.injected.call} was made to fail here", frames=self.frames)
+
+
+def broken_rule(kind: str, frames: Sequence[Frame] = ()) -> Report:
+    stacks = (Stack(role="allocation", label="opened here", frames=tuple(frames)),) if frames else ()
+    return Report(sanitizer="python", kind=kind, message=_MESSAGES[kind], stacks=stacks)
+
+
+def one_report(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | None]:
+    """The worst symptom stands for them all. Also gives the reason to set it aside, if there is one."""
+    # UBSan's null check comes just before the crash, so the crash's excuse is its excuse too.
+    crashes = [report for report in symptoms if report.sanitizer == "address"]
+    judged = [(report, _excuse(report, failure)) for report in crashes or symptoms]
+    judged.sort(key=lambda pair: (pair[1] is not None, *_gravity(pair[0])))
+    report, reason = judged[0]
+    lesser = dict.fromkeys(_in_short(other) for other in symptoms if _in_short(other) != _in_short(report))
+    details = dict(report.details)
+    if report.kind == "abrt" and _throws(failure):
+        message = "std::bad_alloc was thrown and never caught, which ends the process."
+        report = replace(report, sanitizer="python", kind="uncaught-exception", message=message)
+        details = {"blamed": frame_name(_entry(failure.frames))}
+    elif report.kind == "unreleased-buffer":
+        details["blamed"] = frame_name(calling_frame(report.stacks[0].frames))
+    elif report.kind == "leak":
+        details["blamed"] = frame_name(_holder(report, failure) or calling_frame(failure.frames))
+    elif report.sanitizer in {"address", "undefined"} and (careless := _careless_user(report, failure)):
+        details["blamed"] = frame_name(careless)
+    elif not report.stacks:
+        details["blamed"] = frame_name(calling_frame(failure.frames))
+    if report.kind in _HINTS:
+        details["hint"] = _HINTS[report.kind]
+    if lesser and not crashes:
+        details["then"] = "; ".join(list(lesser)[:5])
+    return replace(
+        report, injected=failure.injected, stacks=(*report.stacks, failure.stack), details=details
+    ), reason
+
+
+def at_the_owner(finding: Finding) -> Finding:
+    """A leak is mended in the function that held the block when the call failed, not in the helper that made it."""
+    made = finding.stacks[0].frames if finding.kind == "leak" else ()
+    owners = (frame for frame in made if is_own(frame) and frame_name(frame) == finding.details.get("blamed"))
+    owner = next(owners, None)
+    return replace(finding, function=owner.function, file=owner.file, line=owner.line) if owner else finding
+
+
+def _gravity(report: Report) -> tuple[int, bool, bool, int, str]:
+    size = report.bytes or 0
+    return (
+        _WORST_FIRST.index(report.sanitizer),
+        report.kind == "unreleased-buffer",
+        not place(report),
+        -size,
+        report.kind,
+    )
+
+
+def _in_short(report: Report) -> str:
+    frame = place(report)
+    what = f"{report.kind} of {report.object_type}" if report.object_type else report.kind
+    return f"{what} in {frame.function}" if frame and frame.function else what
+
+
+def _throws(failure: Failure) -> bool:
+    return failure.injected.call.startswith("operator new") and "nothrow" not in failure.injected.call
+
+
+def _entry(frames: Sequence[Frame]) -> Frame:
+    """The project's function that was called from outside, and should have caught the exception."""
+    return calling_frame(frames[::-1])
+
+
+def _holder(report: Report, failure: Failure) -> Frame | None:
+    """The innermost function that was running both in the report's first stack and when the call failed."""
+    makers = {frame_name(frame) for stack in report.stacks[:1] for frame in stack.frames if is_own(frame)}
+    return next((frame for frame in failure.frames if is_own(frame) and frame_name(frame) in makers), None)
+
+
+def _careless_user(report: Report, failure: Failure) -> Frame | None:
+    """The function that went on after the failure, wherever that then crashed. A deallocator answers for itself."""
+    holder = _holder(report, failure)
+    inner = takewhile(lambda frame: holder and frame.function != holder.function, report.stacks[0].frames)
+    frames = list(inner)
+    is_in_deallocator = any(map(is_own, frames)) and any(frame.function == "_Py_Dealloc" for frame in frames)
+    return None if is_in_deallocator else holder
+
+
+def folded(reports: Sequence[Report]) -> list[Report]:
+    """In the order in which they should lead a finding. One line that throws, or crashes, is one finding."""
+
+    def rank(report: Report) -> tuple[str, int, int]:
+        depth = sum(frame.origin == "project" for frame in report.stacks[0].frames)
+        site = report.stacks[-1].frames
+        return str(report.details.get("blamed")), len(site) - depth, calling_frame(site).line or 0
+
+    leaders: dict[object, Report] = {}
+    ordered = sorted(reports, key=rank)
+    for index, report in enumerate(ordered):
+        if report.kind == "uncaught-exception":
+            leader = leaders.setdefault(report.injected, report)
+        elif report.sanitizer == "address" and (frame := place(report)):
+            leader = leaders.setdefault((report.details.get("blamed"), frame.file, frame.line), report)
+        else:
+            continue
+        ordered[index] = replace(
+            report, kind=leader.kind, details=leader.details, aliases=(identify(report),)
+        )
+    return ordered
+
+
+def _excuse(report: Report, failure: Failure) -> str | None:
+    if report.sanitizer == "runtime":
+        return None
+    if not _throws(failure) and (culprit := _culprit_inside(report, failure)):
+        return (
+            f"{culprit} went wrong inside {failure.injected.call}, before the project was told of the failure"
+        )
+    if helper := _generated_helper(report, failure):
+        return f"a fault on an error path of {helper}, which the project did not write"
+    is_lost_memory = (
+        report.kind == "leak" and not report.object_type and "realloc" not in failure.injected.call.lower()
+    )
+    if is_lost_memory and failure.ended_test and place(report) and not _holder(report, failure):
+        return CUT_SHORT
+    return None
+
+
+def _culprit_inside(report: Report, failure: Failure) -> str | None:
+    """Whose code went wrong while the failed call was still running, if it is not the project's."""
+    # Only an allocation is surely the first at its site, so that no earlier call there made a leaked block.
+    if report.kind == "leak" and not (failure.ended_test and failure.injected.cause == "memory"):
+        return None
+    frames = [frame for stack in report.stacks[:1] for frame in stack.frames if frame.origin != "python"]
+    modules = {frame.module for frame in failure.frames}
+    origins = {frame.origin for frame in takewhile(lambda frame: frame.module not in modules, frames)}
+    callers = [frame for frame in frames if frame.module in modules]
+    pairs = zip(callers, failure.frames, strict=False)
+    if not callers or any(
+        abs((one.offset or 0) - (other.offset or 0)) > _CALL_LENGTH for one, other in pairs
+    ):
+        return None
+    return "a dependency" if "dependency" in origins else "CPython" if "interpreter" in origins else None
+
+
+def _generated_helper(report: Report, failure: Failure) -> str | None:
+    """A binding library's or Cython's function that both made the call and had a hand in the fault."""
+    helpers, caller = _glue_below(failure.frames)
+    if not helpers:
+        return None
+    # A wrong result has no stack. Such helpers must check their own calls; only cppy leaves that to the project.
+    went_unchecked = not report.stacks and not helpers[0].startswith("cppy::")
+    if went_unchecked or (caller is None and not place(report)):
+        return helpers[0]
+    for stack in report.stacks:
+        involved, their_caller = _glue_below(stack.frames)
+        if caller in {their_caller, None} and (shared := [name for name in helpers if name in involved]):
+            return shared[0]
+    if report.kind == "abrt" and _glue_below(report.stacks[0].frames)[0]:  # as nanobind does, on purpose
+        return helpers[0]
+    return None
+
+
+def _glue_below(frames: Sequence[Frame]) -> tuple[list[str], tuple[str | None, int | None] | None]:
+    below = takewhile(lambda frame: not is_own(frame) or frame.origin != "project", frames)
+    caller = next(((frame.file, frame.line) for frame in frames if frame.origin == "project"), None)
+    return [frame.function for frame in below if frame.glue and frame.function], caller

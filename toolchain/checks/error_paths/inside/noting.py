@@ -1,0 +1,50 @@
+"""Says which sites each test of the plain pass reached."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import pytest
+
+from ....probe import _native, journal
+from ....probe.protocol import ProbeFailed
+from .events import SiteSeen, SitesReached, slowness
+from .native import native
+
+_TESTS_FOR_A_SITE = 3
+
+
+class Noting:
+    def __init__(self) -> None:
+        self.start = 0
+        self.causes: dict[int, str] = {}
+        self.seconds: dict[int, list[float]] = {}  # of the tests named for each site
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_setup(self) -> Iterator[None]:
+        self.start = _native.now()
+        native.note_sites()
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Iterator[None]:
+        yield
+        reached, seconds = native.take_sites(), (_native.now() - self.start) / 1e9
+        if reached is None:
+            journal.write(ProbeFailed(message="--error-paths met more call sites than it has room for"))
+            return
+        worth_naming = []
+        for site, index in reached.items():
+            if site not in self.causes:
+                cause, call, (callee, *callers) = native.describe_site(index)
+                self.causes[site] = cause
+                journal.write(
+                    SiteSeen(site=site, cause=cause, call=call, callee=callee, callers=tuple(callers))
+                )
+            argument, known = native.argument_of_site(index), self.seconds.setdefault(site, [])
+            is_usable = argument or self.causes[site] != "operand"
+            if is_usable and (len(known) < _TESTS_FOR_A_SITE or slowness(seconds) < slowness(min(known))):
+                known.append(seconds)
+                worth_naming.append((site, argument))
+        if worth_naming:
+            journal.write(SitesReached(test=item.nodeid, seconds=seconds, sites=tuple(worth_naming)))

@@ -1,0 +1,1 @@
+"""From many reports, and many runs, to a few findings."""

@@ -1,0 +1,1 @@
+"""The names and messages by which code and faults are recognised."""

@@ -1,0 +1,1 @@
+"""The engine under every further pass: fork, run, watch, and confirm alone."""
