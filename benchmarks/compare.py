@@ -125,7 +125,7 @@ class Bench:
     def setup(self) -> None:
         os.environ["SANENV_HOME"] = str(self.home)
         from toolchain.checks.registry import load_settings
-        from toolchain.environment.venv import Venv
+        from toolchain.environment.venvs.venv import Venv
         from toolchain.jobs.opening import checked_plan, open_environment
 
         settings = load_settings(self.project(1), {"recipe": "asan-gcc"})

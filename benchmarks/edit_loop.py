@@ -16,8 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from toolchain.environment.release_names import find_release
-from toolchain.environment.release_sources import unpack
+from toolchain.environment.releases.names import find_release
+from toolchain.environment.releases.sources import unpack
 
 RELEASE, PYTHON = "pillow==13.0.0", "3.13"
 FILE, TEST = "src/libImaging/Negative.c", "Tests/test_imagechops.py::test_invert"

@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import pytest
 
 from toolchain.environment import tree, variables
-from toolchain.environment.backends import backend_settings
-from toolchain.environment.build_progress import describe_progress, describe_work
-from toolchain.environment.build_record import BuildRecord
-from toolchain.environment.stack_switching import file_that_switches_stacks
-from toolchain.environment.system_headers import advice_on_headers
+from toolchain.environment.building.backends import backend_settings
+from toolchain.environment.building.progress import describe_progress, describe_work
+from toolchain.environment.building.system_headers import advice_on_headers
+from toolchain.environment.compilers.record import BuildRecord
+from toolchain.environment.compilers.stack_switching import file_that_switches_stacks
 
 pytestmark = pytest.mark.quick
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from projects_support import FINE
 
-from toolchain.environment.bytecode import borrow_bytecode, other_site_packages
+from toolchain.environment.venvs.bytecode import borrow_bytecode, other_site_packages
 
 
 def test_a_new_environment_starts_with_bytecode_that_names_its_own_files(planted, own_copy):

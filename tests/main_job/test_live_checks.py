@@ -6,7 +6,7 @@ import pytest
 from projects_support import need_recipe
 
 from toolchain.checks.registry import load_settings
-from toolchain.environment.probe_install import compile_probe
+from toolchain.environment.venvs.probe import compile_probe
 from toolchain.interpreter.plan import plan_interpreter
 from toolchain.interpreter.provide import provide
 

@@ -11,13 +11,16 @@ from msgspec.structs import replace
 
 from toolchain.base.console import step
 from toolchain.base.errors import SetupError
-from toolchain.environment import backends, elf, metadata, released
+from toolchain.environment import elf
+from toolchain.environment.building import backends
 from toolchain.environment.dependencies import Wanted, normalise, read_pyproject
-from toolchain.environment.dependency_install import install_dependencies
 from toolchain.environment.lockfile import Locked
 from toolchain.environment.model import Built, Workspace
-from toolchain.environment.repositories import check_out
-from toolchain.environment.venv import Venv, recorded_files
+from toolchain.environment.releases import instrumented
+from toolchain.environment.releases.repositories import check_out
+from toolchain.environment.venvs import metadata
+from toolchain.environment.venvs.filling import install_dependencies
+from toolchain.environment.venvs.venv import Venv, recorded_files
 from toolchain.interpreter.ccache import say_statistics
 
 
@@ -27,7 +30,7 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
     for name, spec in values.repositories.items():
         check_out(name, spec, workspace.repository(name))
     dependencies = [
-        released.instrumented_wheel(line, workspace, locked.packages) for line in values.instrument
+        instrumented.instrumented_wheel(line, workspace, locked.packages) for line in values.instrument
     ]
     wheels = [dependency.wheel for dependency in dependencies]
     lines, dispensable, notes = wanted.needed, list(wanted.dispensable), []
@@ -94,7 +97,11 @@ def _is_from(info: Path, folder: Path) -> bool:
 
 
 def _survey(
-    venv: Venv, builder: Venv, own: list[str], project: list[str], dependencies: list[released.Instrumented]
+    venv: Venv,
+    builder: Venv,
+    own: list[str],
+    project: list[str],
+    dependencies: list[instrumented.Instrumented],
 ) -> Built:
     workspace, values = venv.workspace, venv.workspace.settings.values
     distributions = venv.distributions()

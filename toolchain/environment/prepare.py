@@ -16,8 +16,8 @@ from toolchain.base.errors import ConfigError, SetupError
 from toolchain.base.files import fingerprint, remove_tree, write_atomic
 from toolchain.base.home import lock_path, plain_alias, store_root
 from toolchain.base.locks import alone, exclusive, in_use
-from toolchain.environment import lockfile, probe_install, released, tree
-from toolchain.environment.build_inputs import (
+from toolchain.environment import lockfile, tree
+from toolchain.environment.building.inputs import (
     Inputs,
     Rebuild,
     collect_inputs,
@@ -26,12 +26,18 @@ from toolchain.environment.build_inputs import (
     starting_afresh,
     watch_reads,
 )
-from toolchain.environment.build_record import BuildRecord
+from toolchain.environment.building.notes import build_notes, wraps_usually
+from toolchain.environment.building.system_headers import advice_on_headers
+from toolchain.environment.compilers.record import BuildRecord
+from toolchain.environment.compilers.wrappers import extension_flags, write_compilers
 from toolchain.environment.dependencies import Wanted, find_test_dependencies
+from toolchain.environment.install import install_project
 from toolchain.environment.model import Built, CheckFlags, Environment, Workspace
-from toolchain.environment.stand_ins import extension_flags, write_compilers
+from toolchain.environment.releases import instrumented
 from toolchain.environment.variables import build_settings_from_environment, project_variables
-from toolchain.environment.venv import Venv
+from toolchain.environment.venvs import probe
+from toolchain.environment.venvs.venv import Venv
+from toolchain.interpreter.cpython_tests import add_cpython_tests
 from toolchain.interpreter.model import Interpreter
 from toolchain.recipe.profiles import resolve_profiles
 from toolchain.recipe.settings import Settings
@@ -116,7 +122,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
         venv=_venv_key(workspace, wanted, locked),
         build=_build_key(workspace, locked),
         flags=fingerprint(extension_flags(workspace)),
-        probe=probe_install.probe_version(),
+        probe=probe.probe_version(),
         tools=tuple(sorted({"pytest", *tools, *(() if values.locked else before.tools)})),
         sources=sources,
     )
@@ -162,11 +168,9 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
             built = _install(workspace, wanted, locked, rebuild=bool(rebuild))
             if rebuild:
                 now = replace(now, inputs=collect_inputs(workspace, now.sources, now.inputs))
-            probe_install.install_probe(venv.site_packages, workspace, built)
+            probe.install_probe(venv.site_packages, workspace, built)
     assert built is not None
     if edited := [workspace.root / name for name in (now.sources if new_venv or rebuild else changed)]:
-        from toolchain.interpreter.cpython_tests import add_cpython_tests
-
         add_cpython_tests(workspace.interpreter, values, edited, venv.site_packages)
     now = replace(now, built=built, module_times=_module_times(built))
     if now != before:
@@ -193,7 +197,7 @@ def _replay(workspace: Workspace, before: State, now: State, changed: list[str])
     values, folder = workspace.settings.values, workspace.folder
     if values.editable or values.build_command:
         return None
-    from toolchain.environment.replay import replay
+    from toolchain.environment.building.replay import replay
 
     assert before.built is not None
     with alone(lock_path(f"{folder.name}.use"), "this project's environment"):
@@ -204,10 +208,6 @@ def _replay(workspace: Workspace, before: State, now: State, changed: list[str])
 
 
 def _install(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked, *, rebuild: bool) -> Built:
-    from toolchain.environment.build_notes import build_notes, wraps_usually
-    from toolchain.environment.install import install_project
-    from toolchain.environment.system_headers import advice_on_headers
-
     try:
         built = install_project(workspace, wanted, locked, rebuild=rebuild)
     except SetupError as error:
@@ -220,10 +220,8 @@ def _install(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked, *, r
 
 def _venv_key(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked) -> str:
     values = workspace.settings.values
-    instrumented = [
-        (line, released.local_state(line, workspace.settings.project)) for line in values.instrument
-    ]
-    return fingerprint(wanted, instrumented, locked.packages)
+    local = [(line, instrumented.local_state(line, workspace.settings.project)) for line in values.instrument]
+    return fingerprint(wanted, local, locked.packages)
 
 
 def _build_key(workspace: Workspace, locked: lockfile.Locked) -> str:
@@ -256,7 +254,7 @@ def _damage(venv: Venv, state: State) -> str | None:
     assert state.built is not None
     if _module_times(state.built) != state.module_times and not venv.workspace.settings.values.editable:
         return "a module of the project was replaced"
-    if state.probe == probe_install.probe_version() and not probe_install.is_intact(venv.site_packages):
+    if state.probe == probe.probe_version() and not probe.is_intact(venv.site_packages):
         return "the probe is incomplete"
     if lost := state.built.packages.keys() - venv.distributions().keys():
         return f"{min(lost)} is missing"

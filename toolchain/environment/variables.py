@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from string import Template
 
 from toolchain.base.home import is_plain, plain_alias, store_root
+from toolchain.environment.compilers.wrappers import rust_variables
 from toolchain.environment.model import Workspace
-from toolchain.environment.stand_ins import rust_variables
 from toolchain.interpreter import host
 
 # All that a build sees of the user's environment: how to reach the network, and where tools and libraries are.

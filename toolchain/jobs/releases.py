@@ -21,6 +21,8 @@ from toolchain.base.locks import exclusive, in_use
 from toolchain.checks.registry import load_settings
 from toolchain.environment import tree
 from toolchain.environment.dependencies.pytest_settings import pytest_settings
+from toolchain.environment.releases.names import find_release
+from toolchain.environment.releases.sources import unpack
 from toolchain.recipe.settings import Settings
 from toolchain.run.claiming import RESULT, claim_folder
 
@@ -55,9 +57,6 @@ def open_project(
 
 
 def _release(given: str, flags: Mapping[str, Any]) -> tuple[Settings, str]:
-    from toolchain.environment.release_names import find_release
-    from toolchain.environment.release_sources import unpack
-
     folder = store_root() / "releases"
     folder.mkdir(parents=True, exist_ok=True)
     # The release's own settings are not known yet; the flags' are, and a fault in them costs no download.

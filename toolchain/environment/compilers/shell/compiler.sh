@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Stands in for the C or C++ compiler. stand_ins.py sets the lists that are not set here; build_record.py reads
+# Wraps the C or C++ compiler. wrappers.py sets the lists that are not set here; record.py reads
 # what is written to $SANENV_BUILD_RECORD.
 
 case " $* " in

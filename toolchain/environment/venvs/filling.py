@@ -10,7 +10,7 @@ from toolchain.base.files import fingerprint, write_atomic
 from toolchain.environment.dependencies.model import Plugin
 from toolchain.environment.dependencies.names import package_in
 from toolchain.environment.lockfile import Locked
-from toolchain.environment.venv import Venv
+from toolchain.environment.venvs.venv import Venv
 
 _WHAT = "the test dependencies"
 

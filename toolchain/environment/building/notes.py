@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from toolchain.base.process import capture
-from toolchain.environment.build_record import BuildRecord, Event
+from toolchain.environment.building.system_headers import advice_on_headers
+from toolchain.environment.compilers.record import BuildRecord, Event
+from toolchain.environment.compilers.wrappers import can_fill_locals, extension_flags
 from toolchain.environment.model import Built, Workspace
-from toolchain.environment.stand_ins import can_fill_locals, extension_flags
-from toolchain.environment.system_headers import advice_on_headers
 from toolchain.interpreter import host
 
 # What the compiler adds to every link, and what rustc hands it.

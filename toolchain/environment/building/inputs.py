@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from toolchain.base.files import fingerprint, write_atomic
 from toolchain.environment import tree
-from toolchain.environment.build_record import BuildRecord, Event, files_read
+from toolchain.environment.compilers.record import BuildRecord, Event, files_read
 from toolchain.environment.model import Workspace
 
 _CANARY = ".sanenv-canary"

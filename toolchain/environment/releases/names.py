@@ -16,8 +16,8 @@ from toolchain.base.errors import ConfigError, SetupError
 from toolchain.base.home import store_root
 from toolchain.base.process import capture, telling_lines
 from toolchain.environment.dependencies.names import requirement_in
-from toolchain.environment.release_sources import Source, local_source, source_in_lock
-from toolchain.environment.repositories import commit_at
+from toolchain.environment.releases.repositories import commit_at
+from toolchain.environment.releases.sources import Source, local_source, source_in_lock
 
 _ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz|zst))?|tgz|zip)$", re.IGNORECASE)
 _ADDRESS = re.compile(r"(git\+)?(https?|ssh|git|file)://")

@@ -11,11 +11,11 @@ from toolchain.base.errors import SetupError
 from toolchain.base.files import remove_tree, write_atomic
 from toolchain.base.home import plain_alias
 from toolchain.base.process import capture, run_logged
-from toolchain.environment.bytecode import borrow_bytecode, other_site_packages
 from toolchain.environment.dependencies import normalise
 from toolchain.environment.model import Workspace
-from toolchain.environment.probe_install import install_probe
 from toolchain.environment.variables import clean_variables
+from toolchain.environment.venvs.bytecode import borrow_bytecode, other_site_packages
+from toolchain.environment.venvs.probe import install_probe
 
 
 class Venv:

@@ -16,7 +16,7 @@ from toolchain.interpreter.model import Interpreter
 from toolchain.probe.protocol import PLUGIN
 
 PACKAGE = "_sanenv_probe"
-_ROOT = Path(__file__).resolve().parent.parent
+_ROOT = Path(__file__).resolve().parents[2]
 _NATIVE = "probe/_native.so"
 
 

@@ -1,4 +1,4 @@
-"""Stand-ins for the compilers and for strip. They see each command last, so no build system can undo the flags."""
+"""Wrappers round the compilers and strip. They see each command last, so no build system can undo the flags."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def can_fill_locals(interpreter: Interpreter) -> bool:
 
 
 def extension_flags(workspace: Workspace) -> dict[str, Sequence[str]]:
-    """All that the stand-ins add to a command, by the names that shell/compiler.sh uses."""
+    """All that the wrappers add to a command, by the names that shell/compiler.sh uses."""
     interpreter, settings = workspace.interpreter, workspace.settings.values
     family, sanitizers = interpreter.compiler.family, interpreter.recipe.sanitizers
     cflags, ldflags = _sanitizing_flags(interpreter, settings)

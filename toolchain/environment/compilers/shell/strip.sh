@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Stands in for strip, and keeps the symbols. With -o, the output must still appear.
+# Replaces strip, and keeps the symbols. With -o, the output must still appear.
 output='' input='' previous=''
 for word; do
     if [[ $previous == -o ]]; then output=$word; elif [[ -f $word ]]; then input=$word; fi

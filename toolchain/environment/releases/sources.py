@@ -12,7 +12,8 @@ from toolchain.base.download import Unavailable, download, without_secrets
 from toolchain.base.errors import ConfigError, SetupError
 from toolchain.base.files import file_sha256, fingerprint, read_toml, remove_tree
 from toolchain.base.process import capture
-from toolchain.environment import repositories, tree
+from toolchain.environment import tree
+from toolchain.environment.releases import repositories
 
 
 class Source(msgspec.Struct, frozen=True, kw_only=True):

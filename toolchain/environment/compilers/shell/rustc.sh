@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Cargo's RUSTC_WRAPPER. Unlike RUSTFLAGS, it leaves the project's own flags in force. stand_ins.py sets `rustflags`.
+# Cargo's RUSTC_WRAPPER. Unlike RUSTFLAGS, it leaves the project's own flags in force. wrappers.py sets `rustflags`.
 
 note() { # event
     [[ $crate && $crate != ___ && -d $SANENV_BUILD_RECORD ]] || return 0

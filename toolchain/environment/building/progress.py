@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from toolchain.base.console import Update, say
-from toolchain.environment.build_record import BuildRecord, Event
+from toolchain.environment.compilers.record import BuildRecord, Event
 
 _NINJAS_COUNT = re.compile(r"\[(\d+)/([1-9]\d*)\]")
 _SLOW_SECONDS = 20

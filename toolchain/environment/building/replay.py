@@ -17,12 +17,12 @@ from toolchain.base.errors import SetupError
 from toolchain.base.files import remove_tree, write_atomic
 from toolchain.base.process import run_logged
 from toolchain.environment import tree
-from toolchain.environment.build_inputs import Inputs, add_inputs
-from toolchain.environment.build_progress import describe_work
-from toolchain.environment.build_record import BuildRecord, Event
+from toolchain.environment.building.inputs import Inputs, add_inputs
+from toolchain.environment.building.progress import describe_work
+from toolchain.environment.compilers.record import BuildRecord, Event
+from toolchain.environment.compilers.stack_switching import switches_stacks
 from toolchain.environment.model import Built, Workspace
-from toolchain.environment.stack_switching import switches_stacks
-from toolchain.environment.venv import Venv
+from toolchain.environment.venvs.venv import Venv
 from toolchain.interpreter import host
 from toolchain.interpreter.ccache import ccache_environment
 

@@ -14,11 +14,11 @@ from toolchain.base.errors import ConfigError, SetupError
 from toolchain.base.files import file_sha256, fingerprint, remove_tree, write_atomic
 from toolchain.base.home import lock_path, plain_alias, store_root
 from toolchain.base.locks import exclusive
-from toolchain.environment.backends import build_wheel
+from toolchain.environment.building.backends import build_wheel
+from toolchain.environment.compilers.wrappers import extension_flags
 from toolchain.environment.model import Workspace
-from toolchain.environment.release_sources import Source, local_source, source_in_lock, unpack
-from toolchain.environment.stand_ins import extension_flags
-from toolchain.environment.venv import Venv
+from toolchain.environment.releases.sources import Source, local_source, source_in_lock, unpack
+from toolchain.environment.venvs.venv import Venv
 
 
 class Instrumented(msgspec.Struct, frozen=True):

@@ -14,14 +14,14 @@ from toolchain.base.errors import SetupError
 from toolchain.base.files import fingerprint, remove_tree, write_atomic
 from toolchain.base.process import Command, run_logged
 from toolchain.environment import tree
-from toolchain.environment.build_progress import watch_build
-from toolchain.environment.build_record import BuildRecord
+from toolchain.environment.building.progress import watch_build
+from toolchain.environment.compilers.record import BuildRecord
+from toolchain.environment.compilers.stack_switching import file_that_switches_stacks
+from toolchain.environment.compilers.wrappers import extension_flags
 from toolchain.environment.dependencies import read_pyproject
 from toolchain.environment.model import Workspace
-from toolchain.environment.stack_switching import file_that_switches_stacks
-from toolchain.environment.stand_ins import extension_flags
 from toolchain.environment.variables import shell_command
-from toolchain.environment.venv import Venv
+from toolchain.environment.venvs.venv import Venv
 from toolchain.interpreter import host
 from toolchain.interpreter.ccache import ccache_environment, say_statistics
 
@@ -42,7 +42,7 @@ def _prepare_build(source: Path, venv: Venv, work: Path) -> dict[str, str]:
     record.create()
     write_atomic(record.switches_stacks, file_that_switches_stacks(source, host.architecture()))
     _install_accelerator(venv)
-    # Cargo does not know what the stand-ins add.
+    # Cargo does not know what the wrappers add.
     flags = fingerprint(extension_flags(workspace))
     return {
         **ccache_environment(work, workspace.settings.values.ccache_size),

@@ -1,0 +1,1 @@
+"""Wrappers round the compilers, and the record that they keep."""

@@ -1,0 +1,1 @@
+"""Sources from elsewhere: an index, an archive or a repository."""
