@@ -15,7 +15,7 @@ from toolchain.cli.main import cli
 from toolchain.recipe.describe import resolved_values
 from toolchain.recipe.loading import load_recipe, shipped_recipes
 from toolchain.recipe.profiles import known_profiles, resolve_profiles
-from toolchain.recipe.settings import SOURCES, SettingsFile
+from toolchain.recipe.settings import SOURCES
 
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
@@ -96,7 +96,7 @@ def test_every_setting_recipe_key_and_profile_is_described(tmp_path):
     assert keys_in_tables("settings.md") - {
         name for name in keys_in_tables("settings.md") if name.isupper()
     } == {
-        *SettingsFile.__struct_encode_fields__,
+        *load_settings(tmp_path).values.__struct_encode_fields__,
         *profiles,
     }
     recipe_keys = {key for key, _, _ in resolved_values(load_recipe("asan"))}

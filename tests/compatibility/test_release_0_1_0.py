@@ -25,7 +25,6 @@ from toolchain.interpreter.plan import plan_interpreter
 from toolchain.recipe.describe import resolved_values
 from toolchain.recipe.loading import load_recipe, shipped_recipes
 from toolchain.recipe.profiles import Profile, known_profiles
-from toolchain.recipe.settings import SettingsFile
 
 OLD = Path(__file__).parent / "fixtures" / "0.1.0"
 INTERFACE = json.loads((OLD / "interface.json").read_text())
@@ -83,7 +82,7 @@ def test_every_name_in_the_api_exists(name):
 @quick
 def test_every_setting_recipe_and_profile_exists(tmp_path):
     now = {
-        "settings": SettingsFile.__struct_encode_fields__,
+        "settings": load_settings(tmp_path).values.__struct_encode_fields__,
         "ci settings": CiTable.__struct_encode_fields__,
         "profile keys": Profile.__struct_encode_fields__,
         "recipe keys": [key for key, _, _ in resolved_values(load_recipe("asan"))],

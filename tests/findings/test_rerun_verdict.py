@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from toolchain import api
 from toolchain.findings.lookup import find
-from toolchain.findings.model import ErrorPaths, Injected, RunInfo
+from toolchain.findings.model import Injected, RunInfo
 from toolchain.output.rerun import verdict
+from toolchain.record.model import Attempt
 from toolchain.verdict.rerun import judge_rerun
 
 pytestmark = pytest.mark.quick
@@ -23,6 +24,10 @@ def result(*reports, run=RUN, **more):
     return api.Result(findings=api.group(reports), runs=(run,), **more)
 
 
+def turn(outcome, failure=""):
+    return [Attempt(test="t", process=1, outcome=outcome, failure=failure)]
+
+
 LEAK, OLD_CRASH = report("f", "leak", "leak"), report("g", "address", "segv", tests=("u",))
 OLD_ERROR = report("h", "undefined", "bounds")
 BEFORE = result(LEAK, OLD_CRASH, OLD_ERROR)
@@ -34,7 +39,9 @@ WANTED = BEFORE.findings[-1]
     [
         (result(), "passed", "passed", "gone (exit 0)"),
         (result(OLD_ERROR), "passed", "passed", "gone (exit 0)"),
-        (result(), "unfinished", "failed", "gone (exit 0)"),
+        (result(), "unfinished", "passed", "gone (exit 0)"),
+        (result(), "failed", "failed", "gone (exit 0)"),
+        (result(), "unfinished", "failed", "could not check: its test now fails (exit 4)"),
         (result(LEAK), "passed", "passed", "still there (exit 1)"),
         (result(suppressed=(WANTED,)), "passed", "passed", "still there (exit 1)"),
         (
@@ -43,7 +50,7 @@ WANTED = BEFORE.findings[-1]
             "unfinished",
             "gone, with 1 new finding (exit 1)",
         ),
-        (result(), "passed", "failed", "gone, but tests fail that passed before (exit 4)"),
+        (result(), "passed", "failed", "could not check: its test now fails (exit 4)"),
         (result(), "passed", "skipped", "could not check (exit 3)"),
         (result(), "passed", None, "could not check (exit 3)"),
         (result(run=RunInfo(sanitizers=("address",))), "passed", "passed", "could not check (exit 3)"),
@@ -59,23 +66,31 @@ WANTED = BEFORE.findings[-1]
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_verdicts(now, had, has, words):
-    assert verdict(judge_rerun(WANTED, BEFORE, now, {"t": had}, {"t": has} if has else {})).endswith(
+    assert verdict(judge_rerun(WANTED, BEFORE, now, turn(had), turn(has) if has else [])).endswith(
         f": {words}"
     )
 
 
-@pytest.mark.parametrize(("failed", "code"), [(0, 3), (1, 0)])
-def test_an_error_path_is_mended_only_if_a_call_was_failed(failed, code):
+def test_a_test_that_fails_in_another_place_may_not_have_come_as_far():
+    had, has = turn("failed", "t.py:9: AssertionError"), turn("failed", "t.py:2: AssertionError")
+    assert judge_rerun(WANTED, BEFORE, result(), had, has).exit_code == 4
+
+
+@pytest.mark.parametrize(
+    ("checks", "doubts", "code"),
+    [((), [], 3), (("error-paths",), [], 0), (("error-paths",), ["It hung."], 3)],
+)
+def test_an_error_path_is_mended_only_if_every_call_was_failed(checks, doubts, code):
     before = result(replace(LEAK, injected=Injected(call="malloc")))
-    now = result(error_paths=ErrorPaths(reached=1, failed=failed))
-    assert judge_rerun(before.findings[0], before, now, {}, {"t": "passed"}).exit_code == code
+    now = result(run=replace(RUN, checks=checks))
+    assert judge_rerun(before.findings[0], before, now, [], turn("passed"), doubts).exit_code == code
 
 
 @pytest.mark.parametrize(("status", "code"), [(0, 0), (2, 4)])
 def test_a_command_that_now_fails_is_no_clean_fix(status, code):
     before = result(replace(LEAK, tests=()))
     now = result(run=replace(RUN, status=status))
-    assert judge_rerun(before.findings[0], before, now, {}, {}).exit_code == code
+    assert judge_rerun(before.findings[0], before, now, [], []).exit_code == code
 
 
 def test_a_finding_is_named_by_number_start_of_id_or_alias():

@@ -50,7 +50,7 @@ def test_one_run_finds_each_fault_with_exactly_its_tests(runs, recipe):
     assert (run.status, run.problems) == (1, []), run
     assert run.tests_by_function() == EXPECTED
     assert len(run.findings) == len(EXPECTED)
-    assert run.counts == {"passed": 14, "crashed": 8}
+    assert run.counts == {"passed": 15, "crashed": 7}
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -384,3 +384,17 @@ def test_a_pointer_left_in_vector_registers_hides_no_leak(own_copy):
     code = "import planted; planted.lose_buffer()"
     run = own_copy.sanenv("run", "--recipe", "asan-clang", "--", "python", "-c", code)
     assert (run.status, run.tests_by_function()) == (1, {"lose_buffer": set()}), run
+
+
+def test_a_report_that_corrupts_nothing_does_not_end_the_test(planted):
+    code = """
+        def test_both(): planted.delete_array_as_object(); planted.overflow()
+        def test_without_end():
+            while True: planted.delete_array_as_object()
+        """
+    run = planted.test_code(code)
+    assert (run.status, run.problems, run.counts) == (1, [], {"crashed": 2}), run
+    assert run.tests_by_function() == {
+        "delete_array_as_object": {"test_both", "test_without_end"},
+        "overflow": {"test_both"},
+    }

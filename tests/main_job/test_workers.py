@@ -1,43 +1,10 @@
-"""`-n`: forked workers do for a project what xdist's would."""
+"""`-n`: xdist's workers are followed, resumed and ended."""
 
 import signal
 import xml.etree.ElementTree as ElementTree
 
 import pytest
 from projects_support import processes_with, wait_for
-
-MEETING = """
-    import pathlib
-    IMPORTED_IN = os.getpid()
-    @pytest.mark.parametrize("number", range(2))
-    def test_meet(number, worker_id, tmp_path_factory, request):
-        assert IMPORTED_IN == os.getpid()
-        assert ("pytest" not in sys.orig_argv) is {uses_xdist}
-        assert worker_id == os.environ["PYTEST_XDIST_WORKER"] == request.config.workerinput["workerid"]
-        shared = tmp_path_factory.getbasetemp().parent
-        (shared / worker_id).touch()
-        while len(list(shared.glob("gw?"))) < 2:
-            time.sleep(0.02)
-    @pytest.mark.parametrize("number", range(2, 4))
-    def test_meet_too(number, worker_id, tmp_path_factory, request):
-        test_meet(number, worker_id, tmp_path_factory, request)
-    """
-
-
-@pytest.mark.parametrize(
-    ("conftest", "arguments", "uses_xdist"),
-    [
-        ("", (), False),
-        ("def pytest_xdist_auto_num_workers(): return 2", (), False),
-        ("def pytest_configure_node(node): pass", (), True),
-        ("", ("--dist", "worksteal"), True),
-    ],
-)
-def test_xdist_stays_only_for_its_own_features(planted, conftest, arguments, uses_xdist):
-    planted.write("tests/conftest.py", conftest)
-    code = MEETING.format(uses_xdist=uses_xdist)
-    run = planted.test_code(code, "-n", 2, "--timeout", 60, pytest_args=arguments)
-    assert (run.status, run.counts, run.json["set_aside"]) == (0, {"passed": 4}, []), run
 
 
 def test_pytests_reporters_see_the_whole_run(planted, tmp_path):
@@ -50,7 +17,7 @@ def test_pytests_reporters_see_the_whole_run(planted, tmp_path):
         @pytest.mark.xfail
         def test_xfails(): assert False
         def test_warns(): warnings.warn("old ways", DeprecationWarning)
-        def test_notes(record_property): record_property("range", range(3))
+        def test_notes(record_property): record_property("range", "0 to 3")
         def test_hangs(): planted.wait_forever()
         """
     report = tmp_path / "junit.xml"
@@ -62,25 +29,7 @@ def test_pytests_reporters_see_the_whole_run(planted, tmp_path):
     assert "DeprecationWarning: old ways" in run.stdout
     suite = ElementTree.parse(report).getroot()[0]
     assert (suite.get("tests"), suite.get("failures")) == ("8", "3")
-    assert suite.find(".//property").get("value") == "range(0, 3)"
-
-
-def test_each_test_runs_once_and_fixtures_end(planted, tmp_path):
-    code = f"""
-        def note(text):
-            with open({str(tmp_path / "log")!r}, "a") as log: log.write(text + "\\n")
-        @pytest.fixture(scope="module")
-        def shared():
-            note("up"); yield; note("down")
-        @pytest.mark.parametrize("number", range(60))
-        def test_many(number, shared):
-            time.sleep(0.05 if number < 20 else 0)
-            note(str(number))
-        """
-    assert planted.test_code(code, "-n", 3).status == 0
-    lines = (tmp_path / "log").read_text().split()
-    assert sorted(int(line) for line in lines if line.isdigit()) == list(range(60))
-    assert 1 <= lines.count("up") == lines.count("down") <= 3
+    assert suite.find(".//property").get("value") == "0 to 3"
 
 
 @pytest.mark.parametrize(
@@ -89,7 +38,6 @@ def test_each_test_runs_once_and_fixtures_end(planted, tmp_path):
         ("assert False", (), ("-x",), 4),
         ("planted.overflow()", ("--max-crashes", 1), (), 1),
         ("pytest.exit('enough')", (), (), 3),
-        ("os.kill(os.getppid(), signal.SIGKILL); os._exit(0)", (), (), 3),
     ],
 )
 def test_a_stop_ends_every_worker_and_is_never_green(planted, first, flags, arguments, status):
@@ -104,7 +52,7 @@ def test_a_stop_ends_every_worker_and_is_never_green(planted, first, flags, argu
 
 def test_workers_that_collect_different_tests_say_so(planted):
     run = planted.test_code("@pytest.mark.parametrize('n', [os.getpid()])\ndef test_a(n): pass", "-n", 2)
-    assert (run.status, "collected different tests" in run.stdout) == (3, True), run
+    assert (run.status, "Different tests were collected" in run.stdout) == (3, True), run
 
 
 def test_ctrl_c_leaves_no_worker(planted, tmp_path):

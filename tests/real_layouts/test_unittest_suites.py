@@ -104,7 +104,7 @@ OUTCOMES = {
     "PASSED test_zope.py::test_suite::in_layer",
     "PASSED tests.py::Plain::test_a",
 }
-RUN = "import pytest, sys; from toolchain.probe.suites import Suites; pytest.main(sys.argv[1:], [Suites()])"
+RUN = "import pytest, sys, toolchain.probe.pytest.suites as s; pytest.main(sys.argv[1:], [s.Suites()])"
 
 
 def outcomes(folder, *args):

@@ -29,6 +29,6 @@ def verdict(rerun: Rerun) -> str:
     if rerun.new:
         state += f", with {wording.counted(len(rerun.new), 'new finding')}"
     elif rerun.exit_code == Exit.TESTS_FAILED:
-        state += ", but tests fail that passed before"
+        state = "could not check: its test now fails"
     title = wording.shorten(wording.title(rerun.wanted), 200)
     return f"{title} [{rerun.wanted.id}]: {state} (exit {rerun.exit_code:d})"

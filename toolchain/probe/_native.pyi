@@ -3,7 +3,7 @@ from typing import Any, NoReturn
 
 # native/module.c
 def start(
-    board: bytes, journal: bytes, logs: bytes, runtime_prefix: bytes, stacks: bool, echo: bool, /
+    board: bytes, journal: bytes, logs: bytes, runtime_prefix: bytes, stacks: bool, echo: bool, status: int, /
 ) -> bool: ...
 def exit_now(status: int, /) -> NoReturn: ...
 

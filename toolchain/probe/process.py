@@ -54,7 +54,9 @@ def join(run_folder: str, given: Config, options: dict[str, str], restarted: boo
     board, events = os.fsencode(f"{run_folder}/{BOARD}"), os.fsencode(f"{run_folder}/{JOURNAL}")
     logs = os.fsencode(given.logs)
     prefix = logs + b"/runtime" if options and not restarted else b""
-    if not _native.start(board, events, logs, prefix, given.python_frames, not given.supervised):
+    if not _native.start(
+        board, events, logs, prefix, given.python_frames, not given.supervised, given.status_after_report
+    ):
         return False
     folder, config = run_folder, given
     _started.birth, _started.ancestors = ancestry.own_birth(), tuple(ancestry.ancestors())

@@ -68,6 +68,7 @@ class Config(Message):
     python_frames: bool
     pool: bool
     free_lists: bool
+    status_after_report: int = 0  # set where the runtime leaves it to the probe to end a process
     supervised: bool  # False under `sanenv env`
     report_command: tuple[str, ...]
     project_modules: tuple[str, ...]  # files, and folders of them
@@ -265,6 +266,7 @@ class Note(Message):
     context: int = 0
     importing: bool = False
     last: bool = False
+    went_on: bool = False  # after a report of ASan's
     kind: str = ""  # of a broken rule of the C API
     message: str = ""
     python: PythonStack = ()

@@ -90,6 +90,14 @@ class Resolved(msgspec.Struct, frozen=True, kw_only=True):
         return not any(option.name == "detect_leaks" and option.value in _OFF for option in self.options)
 
     @property
+    def halts_on_error(self) -> bool:
+        """Otherwise the probe ends a process after a report of ASan's, unless that corrupted nothing."""
+        values = [
+            option.value for option in self.options if (option.tool, option.name) == ("asan", "halt_on_error")
+        ]
+        return self.waits_for_debugger or values[-1:] != ["0"]
+
+    @property
     def waits_for_debugger(self) -> bool:
         return any(option.name == "sleep_before_dying" and option.value != "0" for option in self.options)
 

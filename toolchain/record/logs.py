@@ -76,6 +76,7 @@ class LogReader:
                     context=self.journal.contexts.get(note.context),
                     event=note.event if is_own else "",
                     importing=note.importing,
+                    went_on=note.went_on,
                 )
 
     def _segments(self, path: Path) -> Iterator[tuple[Note, str, Note]]:

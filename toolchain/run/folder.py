@@ -16,7 +16,7 @@ from toolchain.base.home import plain_alias, store_root
 from toolchain.base.process import Command
 from toolchain.environment.model import Environment
 from toolchain.probe import protocol
-from toolchain.recipe.managed import managed_options
+from toolchain.recipe.managed import SANITIZER_STATUS, managed_options
 from toolchain.recipe.options import TOOLS, format_options, variable_of
 from toolchain.recipe.profiles import Resolved
 from toolchain.record import description
@@ -129,6 +129,7 @@ class RunFolder:
             python_frames=self.profile.python_frames,
             pool=not (stock or self.profile.check_runner),  # a stock interpreter has no frame pointers
             free_lists=interpreter.recipe.has_free_lists,
+            status_after_report=0 if self.profile.halts_on_error else SANITIZER_STATUS,
             supervised=not self.request.is_shell,
             report_command=(sys.executable, "-E", "-c", _MAIN, "report", str(self.path)),
             project_modules=(*environment.built.modules, f"{workspace}/source/", f"{workspace}/work/"),

@@ -26,6 +26,7 @@ _OWN = {
 
 def insisted_options(managed: dict[str, dict[str, str]], profile: Resolved) -> dict[str, dict[str, str]]:
     depth = {option.name: option.value for option in profile.options if option.name == "malloc_context_size"}
+    halting = {"halt_on_error": "1" if profile.halts_on_error else "0"}
     # The runtimes share these, and LSAN_OPTIONS and UBSAN_OPTIONS are read after ASAN_OPTIONS.
-    shared = {"lsan": managed["asan"] | depth, "asan": depth}
+    shared = {"lsan": managed["asan"] | depth, "asan": depth | halting}
     return {tool: _COMMON | own | shared.get(tool, {}) | managed[tool] for tool, own in _OWN.items()}

@@ -22,13 +22,8 @@ def last_words(record: Record) -> dict[int, Observation]:
 
 def is_fatal(seen: Observation) -> bool:
     report = seen.report
-    return report.sanitizer in {"address", "runtime"} or report.kind in {
-        "segv",
-        "bus",
-        "fpe",
-        "ill",
-        "stack-overflow",
-    }
+    is_crash = report.kind in ("segv", "bus", "fpe", "ill", "stack-overflow")
+    return is_crash or (report.sanitizer in ("address", "runtime") and not seen.went_on)
 
 
 def timed_out(record: Record) -> set[int]:

@@ -1,6 +1,7 @@
 /* The board: shared memory that numbers the processes of a run, and says which test each one serves. */
 #include "probe.h"
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -39,15 +40,26 @@ static PyObject *follow(PyObject *self, PyObject *args) {
     Py_RETURN_FALSE;
 }
 
+/* One that nobody has, or whose process has died. Without one, a runner has no time limit and no children follow it. */
+static volatile Seat *free_seat(void) {
+    static Seat private;
+    for (int i = 0; i < SEATS; i++) {
+        volatile Seat *seat = &board->seats[count_on_board(&board->seats_taken) % SEATS];
+        uint32_t pid = seat->pid;
+        if (pid && (!kill(pid, 0) || errno != ESRCH)) continue;
+        if (__atomic_compare_exchange_n(&seat->pid, &pid, getpid(), 0, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) return seat;
+    }
+    return &private;
+}
+
 /* take_seat(time of birth, the signal that asks a hung test for its stacks) */
 static PyObject *take_seat(PyObject *self, PyObject *args) {
     unsigned birth;
     int hang_signal;
     if (!PyArg_ParseTuple(args, "Ii", &birth, &hang_signal)) return NULL;
-    own_seat = &board->seats[count_on_board(&board->seats_taken) % SEATS];
+    own_seat = free_seat();
     own_seat->context = 0;
     own_seat->birth = birth;
-    own_seat->pid = getpid();
     current_context = &own_seat->context;
     report_hangs_on(hang_signal);
     Py_RETURN_NONE;
@@ -55,6 +67,7 @@ static PyObject *take_seat(PyObject *self, PyObject *args) {
 
 static PyObject *leave_seat(PyObject *self, PyObject *unused) {
     if (own_seat) own_seat->pid = 0;
+    own_seat = NULL; /* another may take it */
     Py_RETURN_NONE;
 }
 

@@ -70,12 +70,15 @@ static Table *new_table(uint32_t size) {
     return table;
 }
 
-static inline Entry *slot(Table *table, uint64_t hash) {
+/* The number is read once: an empty slot may be filled for another hash at any moment. */
+static inline Entry *find(Table *table, uint64_t hash, uint32_t *number) {
     for (uint32_t i = hash >> 32;; i++) {
         Entry *entry = &table->entries[i & table->mask];
-        if (!__atomic_load_n(&entry->number, __ATOMIC_ACQUIRE) || entry->hash == hash) return entry;
+        if (!(*number = __atomic_load_n(&entry->number, __ATOMIC_ACQUIRE)) || entry->hash == hash) return entry;
     }
 }
+
+static inline Entry *slot(Table *table, uint64_t hash) { return find(table, hash, &(uint32_t){0}); } /* for the writer */
 
 static uint32_t insert(Table **home, uint64_t hash, uint32_t number) {
     Table *table = *home;
@@ -160,7 +163,8 @@ uint32_t remember_stack(void) {
     uint64_t hash = site_identity(top);
     for (int i = 1; i < REMEMBERED_DEPTH && (frame = CALLER(frame)); i++) hash = hash * 0x100000001b3u + POSITION(frame);
     hash = mix(0, hash);
-    uint32_t number = slot(__atomic_load_n(&stack_numbers, __ATOMIC_ACQUIRE), hash)->number;
+    uint32_t number;
+    find(__atomic_load_n(&stack_numbers, __ATOMIC_ACQUIRE), hash, &number);
     if (number || __atomic_test_and_set(&writing, __ATOMIC_ACQUIRE)) return number;
     if (!(number = slot(stack_numbers, hash)->number) && stack_numbers->count + 1 < MOST_ENTRIES) {
         number = stack_numbers->count + 1;

@@ -14,17 +14,18 @@ static void after_fork(void) {
     if (!__asan_init) open_log();
 }
 
-/* start(board, journal, log folder, the runtime's own log prefix or b"", remember Python stacks, echo to stderr) */
+/* start(board, journal, log folder, the runtime's own log prefix or b"", remember Python stacks, echo to stderr,
+   the status to exit with after a report that the runtime would go on from, or 0) */
 static PyObject *start(PyObject *self, PyObject *args) {
     const char *board_path, *journal, *logs, *prefix;
-    int stacks, echo;
-    if (!PyArg_ParseTuple(args, "yyyypp", &board_path, &journal, &logs, &prefix, &stacks, &echo)) return NULL;
+    int stacks, echo, status;
+    if (!PyArg_ParseTuple(args, "yyyyppi", &board_path, &journal, &logs, &prefix, &stacks, &echo, &status)) return NULL;
     if (board) Py_RETURN_FALSE; /* a subinterpreter */
     if (!board_start(board_path)) return PyErr_SetFromErrnoWithFilename(PyExc_OSError, board_path);
     if (*prefix) __sanitizer_set_report_path(prefix);
     if (&sanenv_leak_switch) sanenv_leak_switch = 2; /* no check at exit; the probe makes its own */
     files_start(journal, logs);
-    reports_start(echo);
+    reports_start(echo, status);
     symbolizer_start();
     if (!__asan_init) open_log(); /* TSan gives no notice before a report */
     else if (!blocks_start()) return PyErr_Format(PyExc_MemoryError, "cannot watch allocations");

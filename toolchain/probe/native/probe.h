@@ -118,10 +118,15 @@ void each_pool_memory(void (*visit)(const void *, size_t));
 /* reports.c */
 enum { ASAN_REPORT = 1, UBSAN_REPORT, TSAN_REPORT }; /* as in the interpreter's hooks */
 extern void (*before_death)(void); /* a check's last turn, where no exit handler will run */
-void reports_start(int echo);
+void reports_start(int echo, int status_after_report); /* 0 if the runtime ends the process itself */
 void report_hangs_on(int signal_number);
 /* A broken rule of the C API, with the native and Python stacks. It needs no GIL, and says each once in a test. */
 int report_rule(const char *kind, const char *message);
+
+/* threads.c */
+void each_thread(void (*visit)(long thread));
+void pause_other_threads(int spare_signal);
+void resume_other_threads(void);
 
 /* symbolizer.c */
 void symbolizer_start(void);

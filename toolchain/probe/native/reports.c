@@ -9,13 +9,14 @@
 #include <unwind.h>
 
 enum { COULD_NOT_CHECK = 3 }; /* sanenv's exit code */
-enum { MOST_RULE_SITES = 64, SITE_DEPTH = 10, SIGNAL_STACK_SIZE = 1 << 20 };
+enum { MOST_RULE_SITES = 64, MOST_HARMLESS = 100, SITE_DEPTH = 10, SIGNAL_STACK_SIZE = 1 << 20 };
 
 extern void (*sanenv_report_hook)(int) WEAK;
 void __sanitizer_print_stack_trace(void);
 void __asan_set_error_report_callback(void (*)(const char *)) WEAK;
 
-static int echo_fd = -1;
+static int echo_fd = -1, status_after_report;
+static struct { unsigned size; char text[]; } **assertion; /* glibc's */
 void (*before_death)(void);
 
 static void write_plain(const char *plain) { write_log(plain, strlen(plain)); }
@@ -60,11 +61,30 @@ static void on_report(int kind) {
     errno = saved;
 }
 
+/* After a report that corrupts nothing the test goes on, unless it makes report upon report. */
+static int can_go_on(const char *report) {
+    static const char *const harmless[] = {"-param-overlap", "alloc-dealloc-mismatch", "new-delete-type-mismatch", "odr-violation"};
+    static uint32_t context, count;
+    const char *title = strstr(report, "ERROR: AddressSanitizer: "), *end = title ? strchr(title, '\n') : NULL;
+    count = context == *current_context ? count + 1 : 1;
+    context = *current_context;
+    for (size_t i = 0; end && count <= MOST_HARMLESS && i < Py_ARRAY_LENGTH(harmless); i++)
+        if (memmem(title, end - title, harmless[i], strlen(harmless[i]))) return status_after_report != 0;
+    return 0;
+}
+
+static void end_after_report(void) {
+    if (before_death) before_death();
+    if (status_after_report) syscall(SYS_exit_group, status_after_report);
+}
+
 /* Reading Python's frames could fault in turn, so it waits until ASan's report is safely written. */
 static void after_asan_report(const char *report) {
     Text note;
     if (echo_fd >= 0) syscall(SYS_write, echo_fd, report, strlen(report));
-    if (!begin_note(&note, "stacks")) return;
+    int goes_on = can_go_on(report);
+    if (!begin_note(&note, "stacks")) return end_after_report();
+    if (goes_on) put(&note, ",\"went_on\":true");
     put_whereabouts(&note);
     const char *region = strstr(report, " region [0x");
     Block *block = region ? block_at(strtoull(strchr(region, '[') + 1, NULL, 16), 0) : NULL;
@@ -75,7 +95,7 @@ static void after_asan_report(const char *report) {
         put_remembered_stack(&note, block->freed);
     }
     end_note(&note);
-    if (before_death) before_death();
+    if (!goes_on) end_after_report();
 }
 
 /* In the runtime's own form, which every reader of such logs knows. */
@@ -130,6 +150,7 @@ static void report_signal(int number) {
     remembering_stacks = 0;
     lift_limits();
     if (begin_note(&note, number == SIGABRT ? "abort" : "hang")) {
+        if (number != SIGABRT) pause_other_threads(number); /* their frames are about to be read */
         put_whereabouts(&note);
         put(&note, ",\"threads\":[");
         PyThreadState *own = PyGILState_GetThisThreadState();
@@ -140,9 +161,9 @@ static void report_signal(int number) {
             put_live_stack(&note, thread);
             first = 0;
         }
+        resume_other_threads(); /* one may hold a lock of the runtime's */
         put(&note, "]");
         end_note(&note);
-        struct { unsigned size; char text[]; } **assertion = dlsym(RTLD_DEFAULT, "__abort_msg");
         if (number == SIGABRT && assertion && *assertion) write_plain((*assertion)->text);
         write_native_stack("ABRT");
     }
@@ -181,7 +202,9 @@ static void refuse_unjudged_exit(void) {
     _exit(COULD_NOT_CHECK);
 }
 
-void reports_start(int echo) {
+void reports_start(int echo, int status) {
+    status_after_report = status;
+    assertion = dlsym(RTLD_DEFAULT, "__abort_msg");
     if (echo) atexit(refuse_unjudged_exit);
     if (echo) echo_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 200);
     if (&sanenv_report_hook) sanenv_report_hook = on_report;

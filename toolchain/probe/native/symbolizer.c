@@ -27,11 +27,10 @@ static void name_descriptor(long process, int fd, char name[static sizeof *pipes
     name[length < 0 ? 0 : length] = 0;
 }
 
-/* The runtime may have started it at any report, and tells nobody. */
-static void find_pipes(void) {
+/* The runtime may have started it at any report, in any thread, and tells nobody. */
+static void find_pipes_of(long thread) {
     char path[64], children[4096], command[32];
-    int saved = errno;
-    snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
+    snprintf(path, sizeof path, "/proc/self/task/%ld/children", thread);
     read_text(path, children, sizeof children);
     char *next = children;
     for (long child; (child = strtol(next, &next, 10));) {
@@ -40,6 +39,11 @@ static void find_pipes(void) {
         if (!strcmp(command, "llvm-symbolizer\n"))
             for (int fd = 0; fd < 2; fd++) name_descriptor(child, fd, pipes[fd]);
     }
+}
+
+static void find_pipes(void) {
+    int saved = errno;
+    each_thread(find_pipes_of);
     errno = saved;
 }
 

@@ -31,8 +31,6 @@ static int find_fired_place(struct dl_phdr_info *module, size_t size, void *argu
             if (known == fired_count && known < MOST_SITES) {
                 fired[fired_count].place = place;
                 fired[fired_count++].column = search->place.column;
-                Dl_info library; /* keep the place mapped */
-                if (dladdr(place, &library)) dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
             }
             search->is_last |= known == MOST_SITES || fired[known].repeats >= MOST_REPEATS;
         }
@@ -62,7 +60,12 @@ void put_undefined_behaviour(Text *note, int log_fd) {
         const char *kind, *message;
         char *address;
         describe(&kind, &message, &search.place.file, &search.place.line, &search.place.column, &address);
+        int known = fired_count;
         if (search.place.line) dl_iterate_phdr(find_fired_place, &search);
+        /* Keeps the place mapped. Within dl_iterate_phdr this would deadlock with a thread that loads a library. */
+        Dl_info library;
+        if (known < fired_count && dladdr(fired[known].place, &library))
+            dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
         if (search.is_last) put(note, ",\"last\":true");
     }
 }

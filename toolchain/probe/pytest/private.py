@@ -1,4 +1,4 @@
-"""All use of pytest's private parts. tests/main_job/test_oldest_pytest.py runs it under the oldest that is promised."""
+"""All use of pytest's private parts. tests/checks/test_safe_ground.py runs it under the oldest that is promised."""
 
 from __future__ import annotations
 
