@@ -4,9 +4,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-enum { LONGEST = 4096 };
+enum { LONGEST = 4096, SANITIZER_STATUS = 86 };
 static char journal[LONGEST], line[6 * 6 * LONGEST];
 static int used;
 
@@ -30,10 +31,21 @@ static void announce_exit(int status, void *unused) {
     write_line();
 }
 
+void __asan_set_error_report_callback(void (*)(const char *)) __attribute__((weak));
+
+/* With halt_on_error=0 the probe says which reports end a process, and a program has no probe. */
+static void end_after_report(const char *report) {
+    (void)report;
+    _exit(SANITIZER_STATUS);
+}
+
 __attribute__((constructor)) static void announce(void) {
     const char *folder = getenv("SANENV_SESSION"), *runner = getenv("SANENV_PYTEST");
     char path[LONGEST] = "";
     if (!folder || readlink("/proc/self/exe", path, sizeof path - 1) <= 0) return;
+    const char *options = getenv("ASAN_OPTIONS");
+    if (__asan_set_error_report_callback && options && strstr(options, "halt_on_error=0"))
+        __asan_set_error_report_callback(end_after_report);
     snprintf(journal, sizeof journal, "%s/journal.jsonl", folder);
     used = sprintf(line, "{\"event\":\"program\",\"pid\":%d,\"process\":%d", (int)getpid(), runner ? atoi(runner) : 0);
     put_field(",\"path\":", path);
