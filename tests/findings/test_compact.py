@@ -123,10 +123,10 @@ def test_the_report_ends_with_an_index_in_which_one_cause_stands_together():
     result = api.Result(findings=api.group([report([own("a", 9)], sanitizer="leak", kind="leak"), *reports]))
     text, ids = api.render(result), [finding.id for finding in result.findings]
     assert [" ".join(line.split()) for line in text.splitlines()[-5:]] == [
-        f"1 {ids[0]} heap-use-after-free in a src/ring.c:1",
-        f"2 + {ids[1]} heap-use-after-free in c src/ring.c:3",
-        f"3 + {ids[2]} leak in a src/ring.c:9",
-        f"4 {ids[3]} heap-use-after-free in b src/ring.c:2",
+        f"1 {ids[0]} high heap-use-after-free in a src/ring.c:1",
+        f"2 + {ids[1]} high heap-use-after-free in c src/ring.c:3",
+        f"3 {ids[2]} high heap-use-after-free in b src/ring.c:2",
+        f"4 {ids[3]} medium leak in a src/ring.c:9",
         "4 findings (exit 1)",
     ]
     assert "to 1: freed at the same line" in text

@@ -118,7 +118,7 @@ def test_log_text_stays_text(name):
         assert set(re.findall(r"<(\w+)", page)) <= {
             *["h2", "h3", "ul", "li", "strong", "code", "pre", "table", "thead", "tbody", "tr", "th", "td"]
         }
-        assert page.count("<td") == 6
+        assert page.count("<td") == 7
 
 
 def test_large_results_fit_and_say_what_was_cut(monkeypatch):

@@ -66,9 +66,15 @@ environment = _all(
     ),
     click.option("--out", type=FOLDER, help="Where findings.json and the logs go.  [default: .sanenv/last]"),
 )
+fail_on = click.option(
+    "--fail-on",
+    type=click.Choice(("high", "medium", "low")),
+    help="Fail only on findings this grave, and count the others.  [default: low]",
+)
 judging = _all(
     click.option("--suppressions", type=FILE, multiple=True, help="A suppression file; repeat for several."),
     click.option("--baseline", type=click.Path(), help="An earlier result; only new findings fail."),
+    fail_on,
     click.option("--all-frames", is_flag=True, help="Do not fold the interpreter's frames."),
 )
 

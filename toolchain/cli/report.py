@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from toolchain.cli import options
 from toolchain.output import FORMATS
+
+if TYPE_CHECKING:
+    from toolchain.findings.model import Severity
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -17,6 +22,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("-o", "--output", type=_FILE, help="Write to this file instead of stdout.")
 @click.option("--suppressions", type=_FILE, multiple=True, help="A suppression file; may be repeated.")
 @click.option("--baseline", metavar="FILE", help="An earlier findings.json: only new findings fail.")
+@options.fail_on
 @click.option("--all-frames", is_flag=True, help="Text: unfold every stack, and list every test.")
 @click.option("--left", is_flag=True, help="Only list what the deeper checks left unchecked, and why.")
 def command(
@@ -25,6 +31,7 @@ def command(
     output: Path | None,
     suppressions: tuple[Path, ...],
     baseline: str | None,
+    fail_on: Severity | None,
     all_frames: bool,
     left: bool,
 ) -> None:
@@ -42,8 +49,9 @@ def command(
     from toolchain.cli.deliver import deliver
     from toolchain.findings.grouping.merge import apply_baseline
     from toolchain.inputs.loading import load_inputs
+    from toolchain.jobs.reporting import with_fail_on
 
-    result = load_inputs(inputs)
+    result = with_fail_on(load_inputs(inputs), fail_on)
     if suppressions:
         from toolchain.inputs.suppression_files import apply_files
 

@@ -9,6 +9,7 @@ import msgspec
 
 from toolchain.base.errors import ConfigError
 from toolchain.base.text import decode as decode_text
+from toolchain.findings.grouping.group import ranked
 from toolchain.findings.model import SCHEMA, Result
 
 _REMEDY = "Give a findings.json as `sanenv test` or `sanenv report --format json` wrote it."
@@ -48,7 +49,7 @@ def decode(data: bytes, source: str) -> Result:
         message = f"{source}: written in format {schema}, but this sanenv reads only format {SCHEMA}"
         raise ConfigError(message, "Upgrade sanenv.")
     try:
-        return msgspec.convert(document, Result)
+        return ranked(msgspec.convert(document, Result))
     except msgspec.ValidationError as error:
         raise ConfigError(f"{source}: not a valid findings.json: {error}", _REMEDY) from error
 

@@ -12,6 +12,8 @@ SCHEMA = 1
 
 Sanitizer = Literal["address", "leak", "undefined", "thread", "memory", "python", "runtime"]
 Origin = Literal["project", "dependency", "interpreter", "system", "sanitizer", "python"]
+Severity = Literal["high", "medium", "low"]
+SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
 
 
 class Frame(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True):
@@ -81,6 +83,8 @@ class Finding(Report, frozen=True, kw_only=True):
     function: str | None = None
     file: str | None = None
     line: int | None = None
+    severity: Severity | None = None  # None only in older files, until they are read
+    takes: str = ""  # what it takes to happen
     # Set when the reports had different stacks: a rule may hide some and leave the others.
     variants: tuple[Report, ...] = ()
     rule: str | None = None  # under `suppressed`: the rule's text, or "baseline"
@@ -128,6 +132,8 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] | None = None  # I and N, from 1
     suite: str = ""  # a hash of all collected test ids, equal across the shards of one run
     status: int = 0  # the command's own failure, where test counts and findings do not explain it
+    version: str = ""  # the project's
+    commit: str = ""  # of its checkout; ends in "-dirty" if tracked files differed
     wraps_usually: bool = False  # the project's usual build has -fwrapv, and this one had not
     source_roots: tuple[str, ...] = ()  # where frames' relative file names can be found
 
@@ -196,13 +202,24 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     misuse: VariedCalls | None = None
     fuzz: VariedCalls | None = None
     races: VariedCalls | None = None
+    fail_on: Severity | None = None  # lesser findings are counted, and do not fail; None: all fail
+
+    def fails(self, finding: Finding) -> bool:
+        """For one of `findings`."""
+        if finding.sanitizer == "runtime" or not (self.fail_on and finding.severity):
+            return True
+        return SEVERITIES.index(finding.severity) <= SEVERITIES.index(self.fail_on)
+
+    @property
+    def failing(self) -> tuple[Finding, ...]:
+        return tuple(filter(self.fails, self.findings))
 
     @property
     def exit_code(self) -> Exit:
         sanitizer_failed = any(finding.sanitizer == "runtime" for finding in self.findings)
         if sanitizer_failed or any(problem.decisive for problem in self.problems):
             return Exit.UNCHECKED
-        if self.findings:
+        if self.failing:
             return Exit.FINDINGS
         if self.problems:
             return Exit.UNCHECKED

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from toolchain.checks.stages import judge_with_checks
+from toolchain.findings.grouping.group import ranked
 from toolchain.findings.model import Result
 from toolchain.findings.remarks import with_remarks
 from toolchain.inputs.suppression_files import apply_files, shipped_files
@@ -33,4 +34,5 @@ def judge_folder(folder: Path) -> Judged:
 def judge_record(record: Record) -> Judged:
     of_processes = (path for process in record.processes.values() for path in process.options.suppressions)
     files = [*shipped_files(), *map(Path, (*record.description.suppressions, *of_processes))]
-    return Judged(apply_files(with_remarks(judge_with_checks(record)), files), record.description.baseline)
+    result = apply_files(with_remarks(judge_with_checks(record)), files)
+    return Judged(ranked(result, afresh=True), record.description.baseline)

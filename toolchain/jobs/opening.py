@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from toolchain.base.files import write_atomic
 from toolchain.checks import stages
 from toolchain.environment import lockfile
@@ -76,7 +78,7 @@ def read_baseline(settings: Settings) -> Result | None:
 
 def conclude_run(folder: RunFolder, baseline: Result | None) -> Result:
     record = folder.record()
-    result = judge_record(record).result
+    result = replace(judge_record(record).result, fail_on=folder.environment.settings.values.fail_on)
     result = apply_baseline(result, baseline) if baseline else result
     write_durations(folder.path, record)
     write_atomic(folder.path / RESULT, encode(result))

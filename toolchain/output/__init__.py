@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 
 from toolchain.base.errors import ConfigError, suggest
+from toolchain.findings.grouping.group import ranked
 from toolchain.findings.model import Result
 
 FORMATS = ("text", "json", "sarif", "junit", "markdown", "html", "github", "gitlab")
@@ -16,6 +17,7 @@ def render(
     """`color`, `width` and `all_frames` are for the text format."""
     if format not in FORMATS:
         raise ConfigError(f"no such format '{format}'", suggest(format, FORMATS))
+    result = ranked(result)
     if format == "text":
         from toolchain.output.terminal import result_text
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 from toolchain.base.text import inert_line
-from toolchain.findings.model import Result
+from toolchain.findings.model import Finding, Result
 from toolchain.output import stacks, summary, wording
 from toolchain.symbols import location
+from toolchain.symbols.source_files import SourceFiles
 
-MAX_ERRORS = 10  # per step; GitHub drops the rest without a word
+MAX_ERRORS = 10  # per step, and as many warnings; GitHub drops the rest without a word
 MAX_MESSAGE = 4000
 _MOST_PROBLEMS = 3
 
@@ -19,8 +22,16 @@ def render(result: Result) -> str:
         rest = problems[_MOST_PROBLEMS - 1 :]
         problems[_MOST_PROBLEMS - 1 :] = [f"{len(rest):,} more problems: {' '.join(rest)}"]
     lines = [_command("error", [text], title="sanenv") for text in problems]
-    room = MAX_ERRORS - len(lines)
-    shown = result.findings if len(result.findings) <= room else result.findings[: room - 1]
+    lesser = [finding for finding in result.findings if not result.fails(finding)]
+    lines += _annotations("error", result.failing, MAX_ERRORS - len(lines), sources)
+    lines += _annotations("warning", lesser, MAX_ERRORS, sources)
+    overview = [f"{label}: {text}" for label, text in summary.overview(result)]
+    lines.append(_command("notice", [summary.verdict(result), *overview], title="sanenv"))
+    return "\n".join(lines) + "\n"
+
+
+def _annotations(level: str, findings: Sequence[Finding], room: int, sources: SourceFiles) -> Iterator[str]:
+    shown = findings if len(findings) <= room else findings[: room - 1]
     for finding in shown:
         at = location.of_finding(finding, sources)
         message = [wording.sentence(finding)]
@@ -30,14 +41,13 @@ def render(result: Result) -> str:
             if (frame := stacks.focus(stack))
         ]
         message += [f"{label}: {', '.join(values)}" for label, values in wording.facts(finding, 5)]
-        title = f"{wording.shorten(wording.title(finding), 200)} [{finding.id}]"
-        lines.append(_command("error", message, file=at.path, line=str(at.line), title=title))
-    if left := result.findings[len(shown) :]:
-        listed = [f"{wording.title(f)} {stacks.finding_place(f, sources)} [{f.id}]" for f in left[:100]]
-        lines.append(_command("error", listed, title=f"sanenv: {wording.counted(len(left), 'more finding')}"))
-    overview = [f"{label}: {text}" for label, text in summary.overview(result)]
-    lines.append(_command("notice", [summary.verdict(result), *overview], title="sanenv"))
-    return "\n".join(lines) + "\n"
+        title = f"{wording.marked_title(finding, 200)} [{finding.id}]"
+        yield _command(level, message, file=at.path, line=str(at.line), title=title)
+    if left := findings[len(shown) :]:
+        listed = [
+            f"{wording.marked_title(f, 200)} {stacks.finding_place(f, sources)} [{f.id}]" for f in left[:100]
+        ]
+        yield _command(level, listed, title=f"sanenv: {wording.counted(len(left), 'more finding')}")
 
 
 def _command(level: str, message: list[str], **properties: str) -> str:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from toolchain.base.files import fingerprint
 from toolchain.base.text import inert_line
+from toolchain.findings import severity
 from toolchain.findings.codec import dump_json
 from toolchain.findings.model import Result
 from toolchain.output import stacks, summary, wording
 from toolchain.symbols import location
 
-_SEVERITY = {"runtime": "blocker", "address": "critical", "memory": "critical", "thread": "critical"}
+_SEVERITY = {"high": "critical", "medium": "major", "low": "minor"}
 
 
 def render(result: Result) -> str:
@@ -19,7 +20,7 @@ def render(result: Result) -> str:
             f"{finding.sanitizer}/{finding.kind}",
             wording.paragraph(finding),
             finding.id,
-            _SEVERITY.get(finding.sanitizer, "major"),
+            "blocker" if finding.sanitizer == "runtime" else _SEVERITY[severity.of(finding).severity],
             location.of_finding(finding, sources),
         )
         for finding in result.findings

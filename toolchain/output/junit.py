@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from toolchain.base.text import inert_line
+from toolchain.findings import severity
 from toolchain.findings.model import Finding, Result
 from toolchain.output import stacks, summary, wording
 from toolchain.output.terminal import Page
@@ -23,7 +24,15 @@ def render(result: Result) -> str:
     for finding in result.findings:
         tag = "error" if finding.sanitizer == "runtime" else "failure"
         case = _finding_case(suite, finding, sources)
-        outcome = SubElement(case, tag, type=_safe(finding.kind), message=_safe(wording.sentence(finding)))
+        grade = severity.of(finding).severity
+        SubElement(SubElement(case, "properties"), "property", name="severity", value=grade)
+        message = f"[{grade}] {wording.sentence(finding)}"
+        if result.fails(finding):
+            outcome = SubElement(case, tag, type=_safe(finding.kind), message=_safe(message))
+        else:
+            outcome = SubElement(
+                case, "skipped", message=_safe(f"below --fail-on {result.fail_on}: {message}")
+            )
         outcome.text = _details(finding, sources) if room > 0 else "The stacks are in --format json."
         room -= len(outcome.text)
     for number, problem in enumerate(summary.obstacles(result), 1):
@@ -35,12 +44,9 @@ def render(result: Result) -> str:
             why = ": ".join(filter(None, (label, finding.rule, finding.reason)))
             SubElement(_finding_case(suite, finding, sources, f" ({why})"), "skipped", message=_safe(why))
     lines = [f"{label}: {text}" for label, text in summary.overview(result)] + [summary.verdict(result)]
+    passed = "no failing findings" if result.findings else "no findings"
     # A suite without a case reads as "no tests ran"; beside faults, a passing one would mislead.
-    holder = (
-        suite
-        if result.exit_code
-        else SubElement(suite, "testcase", classname="sanenv.run", name="no findings")
-    )
+    holder = suite if result.exit_code else SubElement(suite, "testcase", classname="sanenv.run", name=passed)
     SubElement(holder, "system-out").text = "\n".join(map(inert_line, lines))
     tags = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
     for attribute, path in tags.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from toolchain.base.text import inert_line
+from toolchain.findings import severity
 from toolchain.findings.model import Finding, Result
 from toolchain.output import stacks, summary, wording
 from toolchain.output.terminal import Page
@@ -13,6 +14,7 @@ from toolchain.symbols.source_files import SourceFiles
 MAX_BYTES = 1_000_000  # GitHub allows 1 MiB; the rest is left for other writers
 _MOST_ROWS = 1000
 _MOST_REMARKS = 100
+_TABLE_HEAD = "\n| # | Severity | Kind | Function | Where | Count | Id |\n|--:|---|---|---|---|--:|---|\n"
 
 
 def render(result: Result) -> str:
@@ -27,7 +29,7 @@ def render(result: Result) -> str:
     room = MAX_BYTES - len(text.encode()) - 500
     rows = _fit([_row(n, f, sources) for n, f in enumerate(result.findings[:_MOST_ROWS], 1)], room // 2)
     if rows:
-        text += "\n| # | Kind | Function | Where | Count | Id |\n|--:|---|---|---|--:|---|\n" + "".join(rows)
+        text += _TABLE_HEAD + "".join(rows)
     if len(rows) < len(result.findings):
         text += f"\n{wording.counted(len(result.findings) - len(rows), 'more finding')} did not fit here.\n"
     room -= sum(len(row.encode()) for row in rows)
@@ -59,7 +61,8 @@ def _row(number: int, finding: Finding, sources: SourceFiles) -> str:
     kind, function, where, id_ = (
         _code(text.replace("\\|", "\\ |"), 200).replace("|", "\\|") for text in texts
     )
-    return f"| {number} | {kind} | {function} | {where} | {finding.count:,}{size} | {id_} |\n"
+    grade = severity.of(finding).severity
+    return f"| {number} | {grade} | {kind} | {function} | {where} | {finding.count:,}{size} | {id_} |\n"
 
 
 def _section(number: int, finding: Finding, sources: SourceFiles) -> str:
@@ -67,8 +70,8 @@ def _section(number: int, finding: Finding, sources: SourceFiles) -> str:
     page.finding(finding)
     body = wording.shorten(page.text().partition("\n")[2], 30_000).rstrip()
     fence = "`" * max(3, _longest_backticks(body) + 1)
-    lead = f"{number}." if number else "Timed out:"
-    return f"\n### {lead} {_code(wording.title(finding), 200)}\n\n{fence}text\n{body}\n{fence}\n"
+    lead, grade = (f"{number}.", f" ({severity.of(finding).severity})") if number else ("Timed out:", "")
+    return f"\n### {lead} {_code(wording.title(finding), 200)}{grade}\n\n{fence}text\n{body}\n{fence}\n"
 
 
 def _code(text: str, limit: int) -> str:

@@ -9,6 +9,7 @@ from toolchain import __version__
 from toolchain.base.errors import Exit
 from toolchain.base.files import fingerprint
 from toolchain.base.text import inert_line
+from toolchain.findings import severity
 from toolchain.findings.codec import dump_json
 from toolchain.findings.identity import is_own, own_frame, place
 from toolchain.findings.model import Finding, Problem, Result, Stack
@@ -21,6 +22,9 @@ MAX_LOCATIONS = 100
 MAX_BYTES = 9_000_000  # GitHub's limit is 10 MB after compression
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _UNCHECKED = "The run cannot be called clean."
+_SECURITY = ("address", "memory")
+_RANKS = {"high": 90, "medium": 50, "low": 10}
+_SCORES = {"high": "8.0", "medium": "5.0", "low": "2.0"}  # GitHub's bands have the same names
 
 Json = dict[str, Any]
 
@@ -46,11 +50,15 @@ def _document(
     if left_out := len(result.findings) - len(kept):
         message = f"{wording.counted(left_out, 'more finding')} did not fit; --format json has them all."
         obstacles = [*obstacles, Problem(code="cut", message=message)]
-    rules = {_rule_id(finding): _finding_rule(finding) for finding in kept}
+    rules: Json = {}
+    for finding in kept:  # a rule has the security severity of its gravest finding
+        if _rule_id(finding) not in rules:
+            rules[_rule_id(finding)] = _finding_rule(finding)
     rules |= {f"sanenv/{p.code}": _rule(f"sanenv/{p.code}", p.code, _UNCHECKED, p.remedy) for p in obstacles}
     # GitHub ignores notifications, and opens alerts even for suppressed results. So problems are
     # results, and what is suppressed is only counted.
-    results = [_finding(finding, sources, with_stacks) for finding in kept] + list(map(_problem, obstacles))
+    results = [_finding(one, result.fails(one), sources, with_stacks) for one in kept]
+    results += map(_problem, obstacles)
     notes = [{"level": "note", "message": _text(f"{a}: {b}")} for a, b in summary.overview(result)[:200]]
     run = {
         "tool": {"driver": {"name": "sanenv", "version": __version__, "rules": list(rules.values())}},
@@ -74,8 +82,9 @@ def _rule_id(finding: Finding) -> str:
 
 def _finding_rule(finding: Finding) -> Json:
     rule = _rule(_rule_id(finding), finding.kind, wording.meaning(finding), wording.general_hint(finding))
-    if finding.sanitizer in ("address", "memory"):
-        rule["properties"] = {"tags": ["security", finding.sanitizer], "security-severity": "8.0"}
+    if finding.sanitizer in _SECURITY:
+        score = _SCORES[severity.of(finding).severity]
+        rule["properties"] = {"tags": ["security", finding.sanitizer], "security-severity": score}
     else:
         rule["properties"] = {"tags": ["reliability", finding.sanitizer]}
     return rule
@@ -91,14 +100,21 @@ def _rule(id_: str, name: str, meaning: str, advice: str) -> Json:
     }
 
 
-def _finding(finding: Finding, sources: SourceFiles, with_stacks: bool) -> Json:
+def _finding(finding: Finding, fails: bool, sources: SourceFiles, with_stacks: bool) -> Json:
+    grade = severity.of(finding).severity
     entry: Json = {
         "ruleId": _rule_id(finding),
-        "level": "error",
+        "level": "error" if fails else "warning" if grade == "medium" else "note",
+        "rank": _RANKS[grade],
         "message": _text(wording.paragraph(finding), 3000),
         "locations": [_physical(location.of_finding(finding, sources))],
         "partialFingerprints": _fingerprints(finding.id),
-        "properties": {"count": finding.count, "bytes": finding.bytes, "tests": list(finding.tests[:20])},
+        "properties": {
+            "severity": grade,
+            "count": finding.count,
+            "bytes": finding.bytes,
+            "tests": list(finding.tests[:20]),
+        },
     }
     others = [(stacks.heading(finding, stack), own_frame(stack)) for stack in finding.stacks[1:]]
     others += [("also here", place(variant)) for variant in finding.variants[1:]]

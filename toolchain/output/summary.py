@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from toolchain.base.errors import Exit
 from toolchain.checks.registry import CHECKS
+from toolchain.findings import severity
 from toolchain.findings.model import Finding, Problem, Result, TestCounts
 from toolchain.output.wording import counted, sentence, title
 
 _MOST_LISTED = 8
+_AT_LEAST = {"high": "high", "medium": "high or medium", "low": "of any severity"}
 
 
 def verdict(result: Result) -> str:
@@ -18,10 +21,15 @@ def verdict(result: Result) -> str:
     found = counted(len(result.findings), "finding")
     if code == Exit.UNCHECKED:
         return f"Could not check{f': {found} so far' if result.findings else ''} (exit 3)"
+    if len(result.failing) < len(result.findings):
+        failing = f"{len(result.failing):,}" if result.failing else "none"
+        found += f", {failing} of them {_AT_LEAST[result.fail_on or 'low']}"
     if code == Exit.FINDINGS:
         return f"{found} (exit 1)"
     if code == Exit.TESTS_FAILED:
-        return "Tests failed, with no sanitizer finding (exit 4)"
+        return f"Tests failed, with {found if result.findings else 'no sanitizer finding'} (exit 4)"
+    if result.findings:
+        return f"{found} (exit 0)"
     if result.suppressed or result.set_aside:
         return "No findings, apart from those suppressed or set aside (exit 0)"
     return "No findings (exit 0)" if result.runs else "No sanitizer report in the input (exit 0)"
@@ -32,6 +40,9 @@ def overview(result: Result) -> list[tuple[str, str]]:
     rows = []
     if result.findings:
         rows.append(("found", _listing(Counter(finding.kind for finding in result.findings))))
+        rows.append(("severity", _listing(Counter(severity.of(one).severity for one in result.findings))))
+    if lesser := len(result.findings) - len(result.failing):
+        rows.append(("not failing", f"{counted(lesser, 'finding')} below --fail-on {result.fail_on}"))
     counts = {name: getattr(result.tests, name) for name in TestCounts.__struct_fields__}
     if any(counts.values()):
         rows.append(
@@ -121,10 +132,10 @@ def _checked(result: Result) -> list[tuple[str, str]]:
         if names:
             more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
             rows.append((label, f"{', '.join(names[:_MOST_LISTED])}{more} ({remark})"))
-    if not result.runs and not result.modules and result.exit_code == Exit.CLEAN:
+    if not result.runs and not result.modules and not result.findings and not result.exit_code:
         rows.append(("not checked", "whether a sanitizer was active: a log cannot show that"))
     return list(dict.fromkeys(rows))
 
 
-def _listing(kinds: Counter[str]) -> str:
+def _listing(kinds: Counter[Any]) -> str:
     return ", ".join(f"{number:,} {kind}" for kind, number in kinds.items())

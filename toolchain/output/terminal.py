@@ -11,6 +11,7 @@ from pathlib import Path
 
 from toolchain.base.errors import Exit
 from toolchain.base.text import inert_line
+from toolchain.findings import severity
 from toolchain.findings.grouping import causes
 from toolchain.findings.model import Finding, Frame, Problem, Result, Stack
 from toolchain.output import stacks, summary, wording
@@ -20,6 +21,7 @@ MOST_IN_FULL = 50
 
 _NEXT = "`sanenv debug N` opens gdb at finding N, and `sanenv rerun N` checks your fix"
 _STYLES = {"bad": "1;31", "warn": "1;33", "good": "1;32", "strong": "1", "faint": "2", "place": "36"}
+_TONES = {"high": "bad", "medium": "warn", "low": "strong"}
 
 
 def show(result: Result, *, all_frames: bool = False) -> None:
@@ -143,8 +145,11 @@ class Page:
 
     def finding(self, finding: Finding, lead: str = "") -> None:
         seen = f", {finding.count:,} reports" if finding.count > 1 and finding.kind != "leak" else ""
+        grade = severity.of(finding).severity
         self.line(
-            ("bad", lead + wording.shorten(wording.title(finding), 300)), ("", f"  [{finding.id}{seen}]")
+            (_TONES[grade], lead + wording.shorten(wording.title(finding), 300)),
+            ("", f"  [{finding.id}{seen}]"),
+            (_TONES[grade], "" if finding.kind == "timeout" else f"  {grade}"),
         )
         for text in self._wrap(wording.sentence(finding), 3):
             self.line(("", f"   {text}"))
@@ -171,8 +176,10 @@ class Page:
         titles = [wording.shorten(wording.title(finding), 100) for finding in findings]
         digits, column = len(str(len(findings))), min(max(map(len, titles)), 56)
         for number, (finding, title) in enumerate(zip(findings, titles, strict=True), 1):
+            grade = severity.of(finding).severity
             self.line(
                 ("faint", f"{number:>{digits}} {'+' if number in related else ' '} {finding.id}  "),
+                (_TONES[grade], f"{grade:<6}  "),
                 ("strong", f"{title:<{column}}  "),
                 ("place", stacks.finding_place(finding, self._sources) or next(iter(finding.tests), "")),
             )

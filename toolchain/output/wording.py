@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from toolchain.checks.registry import KINDS
-from toolchain.findings import hints
+from toolchain.findings import hints, severity
 from toolchain.findings.identity import identify, place
 from toolchain.findings.model import Finding, Injected, Report
 from toolchain.findings.vocabulary import failures, uninitialised
@@ -45,7 +45,6 @@ _API_MEANINGS = {
     "allocator-without-gil": "One of Python's allocators was used without the GIL.",
     "wrong-allocator-family": "A block was released by another family of allocators than the one that made it.",
 }
-_CAUSES = {"exception": "only an exception from Python code", "memory": "running out of memory"}
 _WRAPV = (
     "This shows only because sanenv builds without -fwrapv. The project's usual build gets that flag from "
     "CPython, so the value wraps there; other compilers and build tools do not promise that."
@@ -71,6 +70,10 @@ def title(finding: Finding) -> str:
     elif (frame := place(finding)) and frame.module and not frame.file:
         text += f" in {frame.module}"
     return f"{text} if {finding.injected.call} fails" if finding.injected else text
+
+
+def marked_title(finding: Finding, limit: int) -> str:
+    return f"{shorten(title(finding), limit)} ({severity.of(finding).severity})"
 
 
 def position(file: str | None, line: int | None) -> str:
@@ -104,13 +107,15 @@ def hint(report: Report) -> str:
 
 
 def sentence(report: Report) -> str:
-    """What happened, and what it takes to happen."""
+    """What happened."""
     text = _what_happened(report)
     more = []
     if filler := uninitialised.FILLERS.get(pattern := str(report.details.get("uninitialised"))):
         more.append(f"Uninitialised memory was used: {filler} with {pattern}, and that pattern was found.")
     if site := report.injected:
-        more.append(f"It happens when {failed_call(site)} fails, which takes {_CAUSES[site.cause]}.")
+        more.append(
+            f"It happens when {failed_call(site)} fails, which takes {severity.of_report(report).takes}."
+        )
     return " ".join([text if text.endswith(".") else f"{text}.", *more]) if more else text
 
 
@@ -186,7 +191,7 @@ def _leak(report: Report) -> str:
 def paragraph(finding: Finding) -> str:
     """A whole finding, for formats that have one text field."""
     rest = [f"{label.capitalize()}: {', '.join(values).rstrip('.')}." for label, values in facts(finding, 3)]
-    return " ".join([f"{shorten(title(finding), 300)} [{finding.id}].", sentence(finding), *rest])
+    return " ".join([f"{marked_title(finding, 300)} [{finding.id}].", sentence(finding), *rest])
 
 
 def other_faults(finding: Finding) -> list[str]:
@@ -218,7 +223,9 @@ def facts(finding: Finding, most_tests: int) -> list[tuple[str, list[str]]]:
     other_calls = [site for site in sites if site and site != finding.injected]
     unlisted = len(other_calls) - _MOST_OTHERS
     more_calls = [f"and {counted(unlisted, 'more call')}"] if unlisted > 0 else []
+    takes = severity.of(finding).takes
     rows = [
+        ("takes", [takes if takes not in sentence(finding) else ""]),
         ("source", [str(finding.details.get("source", ""))]),
         ("also", other_faults(finding)),
         ("also at", other_places(finding)),

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 
@@ -51,6 +51,7 @@ class SettingsFile(Table, frozen=True):
     out: str = ""
     suppressions: tuple[str, ...] = ()
     baseline: str = ""
+    fail_on: Literal["high", "medium", "low"] | None = None
     instrument: tuple[str, ...] = ()
     test_requires: tuple[str, ...] | None = None
     test_extras: tuple[str, ...] | None = None

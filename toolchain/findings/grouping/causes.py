@@ -46,4 +46,4 @@ def _causes(finding: Finding) -> dict[Hashable, str]:
     if finding.function:
         causes[finding.function, finding.file] = "in the same function"
     # What takes more to happen stays further down.
-    return {(site and site.cause, key): words for key, words in causes.items()}
+    return {(finding.severity, site and site.cause, key): words for key, words in causes.items()}

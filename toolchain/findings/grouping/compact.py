@@ -41,7 +41,7 @@ def appearance(report: Report) -> Hashable:
     """Equal for two reports of one bug only if they point to one line, and every rule treats them alike."""
     at = place(report)
     stacks = report.stacks if report.sanitizer == "thread" else report.stacks[:1]
-    seen: list[Hashable] = [at and (at.file, at.line), report.injected]
+    seen: list[Hashable] = [at and (at.file, at.line), report.injected, report.details.get("severity")]
     for stack in stacks:
         native = [frame for frame in stack.frames if frame.origin != "python"]
         top = _innermost(native)

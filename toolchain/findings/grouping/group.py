@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from toolchain.findings import severity
 from toolchain.findings.grouping import causes, compact, same_bug
 from toolchain.findings.grouping.leaks import fold_indirect
 from toolchain.findings.grouping.tally import Sum, Tally
 from toolchain.findings.identity import identify, lacks_stack, place
-from toolchain.findings.model import Finding, Report
+from toolchain.findings.model import Finding, Report, Result
 from toolchain.findings.vocabulary import ubsan
 from toolchain.findings.vocabulary.names import basename
 
@@ -31,7 +32,7 @@ def group(reports: Iterable[Report]) -> tuple[Finding, ...]:
 
 def join_same_bugs(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     """The worst of each bug's findings leads it, and the others' ids become its aliases."""
-    return worst_first(combine(sorted(same, key=_severity)) for same in same_bug.clusters(findings))
+    return worst_first(combine(sorted(same, key=_badness)) for same in same_bug.clusters(findings))
 
 
 def parts(finding: Finding) -> tuple[Report, ...]:
@@ -65,15 +66,42 @@ def combine(findings: Sequence[Finding]) -> Finding:
     variants = _variants(_as_report(part) for finding in findings for part in parts(finding))
     fills = [finding.details["uninitialised"] for finding in findings if "uninitialised" in finding.details]
     details = {**combined.details, "uninitialised": fills[0]} if fills else combined.details
-    return replace(combined, aliases=tuple(sorted(aliases)), variants=_stored(variants), details=details)
+    gravest = min(map(severity.of, findings), key=lambda rating: severity.rank(rating.severity))
+    return replace(
+        combined,
+        aliases=tuple(sorted(aliases)),
+        variants=_stored(variants),
+        details=details,
+        severity=gravest.severity,
+        takes=gravest.takes,
+    )
+
+
+def ranked(result: Result, *, afresh: bool = False) -> Result:
+    """With a severity on every finding, and the gravest first. `afresh` drops those given so far."""
+
+    def rated(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+        return tuple(severity.rated(replace(one, severity=None) if afresh else one) for one in findings)
+
+    findings = rated(result.findings)
+    ranks = [severity.rank(severity.of(finding).severity) for finding in findings]
+    return replace(
+        result,
+        findings=findings if ranks == sorted(ranks) and not afresh else worst_first(findings),
+        suppressed=rated(result.suppressed),
+        set_aside=rated(result.set_aside),
+        fixed=rated(result.fixed),
+        hangs=rated(result.hangs),
+    )
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Those that share a cause follow the worst of them."""
+    """By severity. Within one, those that share a cause follow the worst of them."""
 
     def rank(finding: Finding) -> tuple[object, ...]:
         return (
-            *_severity(finding)[:-1],
+            severity.rank(severity.of(finding).severity),
+            *_badness(finding)[:-1],
             finding.kind,
             -(finding.bytes or 0),
             finding.file or "",
@@ -81,17 +109,20 @@ def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
             finding.id,
         )
 
-    return tuple(finding for related in causes.together(sorted(findings, key=rank)) for finding in related)
+    in_order = sorted(map(severity.rated, findings), key=rank)
+    return tuple(finding for related in causes.together(in_order) for finding in related)
 
 
-def _severity(finding: Finding) -> tuple[int, int, bool, str]:
+def _badness(finding: Finding) -> tuple[int, int, bool, str]:
     corrupts = finding.details.get("access") == "write" or any(word in finding.kind for word in _CORRUPTING)
     return _remoteness(finding), _SANITIZER_ORDER.index(finding.sanitizer), not corrupts, finding.id
 
 
 def _remoteness(report: Report) -> int:
-    """What it takes to meet the fault: nothing, an exception, or running out of memory."""
-    return 0 if report.injected is None else 1 if report.injected.cause == "exception" else 2
+    """What it takes to meet the fault: nothing, an exception, or something as rare as running out of memory."""
+    if report.details.get("severity") == "low":
+        return 2
+    return 0 if report.injected is None else 2 if report.injected.cause == "memory" else 1
 
 
 def _as_report(report: Report) -> Report:

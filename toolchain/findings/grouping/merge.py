@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from toolchain.findings import needs
+from toolchain.findings import needs, severity
 from toolchain.findings.grouping.group import accepting_ids, combine, join_same_bugs, worst_first
 from toolchain.findings.grouping.totals import merge_coverage, merge_error_paths, merge_varied_calls
-from toolchain.findings.model import Finding, Problem, Result, RunInfo, TestCounts
+from toolchain.findings.model import Finding, Problem, Result, RunInfo, Severity, TestCounts
 
 BASELINE = "baseline"
 
@@ -64,6 +64,7 @@ def merge(results: Sequence[Result]) -> Result:
         fuzz=merge_varied_calls([result.fuzz for result in results if result.fuzz]),
         races=merge_varied_calls([result.races for result in results if result.races]),
         coverage=merge_coverage([result.coverage for result in results if result.coverage]),
+        fail_on=_strictest([result.fail_on for result in results if result.runs or result.findings]),
     )
 
 
@@ -106,6 +107,10 @@ def _would_show(result: Result, finding: Finding) -> bool:
     return whole and any(
         needs.could_show(run, finding.sanitizer, needs.needed(finding)) for run in result.runs
     )
+
+
+def _strictest(limits: Sequence[Severity | None]) -> Severity | None:
+    return max(limits, key=lambda limit: severity.rank(limit or "low"), default=None)
 
 
 def _mended_in_all(results: Sequence[Result]) -> tuple[str, ...]:

@@ -67,6 +67,7 @@ class Tally:
                 report.details.get("blamed"),
                 report.details.get("site"),
                 report.details.get("rank"),
+                report.details.get("severity"),
                 report.details.get("variable"),
                 ubsan.operation(report.message) if report.sanitizer == "undefined" else None,
                 report.message.partition("(0x")[0] if report.kind == "check-failed" else None,
