@@ -1,0 +1,24 @@
+# shellcheck shell=bash disable=SC2154
+# Links Rust code for TSan, with rust_locks.c around the standard library's locks. wrappers.py sets the lists.
+
+library=''
+for word in "$@"; do
+    [[ $word == @* ]] && word=$(grep -m1 '/libstd-[0-9a-f]*\.rlib$' "${word#@}")
+    [[ $word == */libstd-*.rlib ]] && library=$word
+done
+[[ $library ]] || exec "${linker[@]}" "$@"
+
+# The names have a hash in them, which differs between versions of Rust.
+symbols=$(LC_ALL=C grep -azxE '_(ZN|R)\w*3std3sys\w*futex\w*' "$library" | tr '\0' '\n')
+defines=() wraps=()
+for wanted in MUTEX_LOCK=5Mutex14lock_contended READ_LOCK=6RwLock14read_contended WRITE_LOCK=6RwLock15write_contended \
+    ONCE_CALL=4Once4call ONCE_WAIT=4Once4wait WAIT=7Condvar4wait WAIT_TIMEOUT=7Condvar12wait_timeout; do
+    symbol=$(grep -m1 -E "${wanted#*=}(17h[0-9a-f]{16}E)?\$" <<<"$symbols") || continue
+    defines+=("-D${wanted%=*}=\"$symbol\"") wraps+=("-Wl,--wrap=$symbol")
+done
+wraps+=("-Wl,--wrap=__tsan_atomic"{{32,64}_{load,fetch_sub,compare_exchange_val},_thread_fence})
+
+object=$(mktemp --suffix=.o) || exit
+trap 'rm -f "$object"' EXIT
+"${plain[@]}" -O2 -fPIC -fexceptions "${defines[@]}" -c "${locks[0]}" -o "$object" || exit
+"${linker[@]}" "$object" "$@" "${wraps[@]}"
