@@ -16,6 +16,7 @@ from toolchain.recipe.settings import SettingsFile
 
 _ANNOUNCE = Path(__file__).with_name("announce.c")
 _UNNOTICED = Path(__file__).with_name("unnoticed.c")
+_RUST_LOCKS = Path(__file__).with_name("rust_locks.c")
 _SCRIPTS = Path(__file__).with_name("shell")
 # gcc merges these with a following cast, which UBSan then misses. Code that needs them as constants goes without.
 _UNMERGED_ROUNDING = [f"-fno-builtin-{name}" for name in ("ceil", "ceilf", "floor", "floorf")]
@@ -47,6 +48,8 @@ def extension_flags(workspace: Workspace) -> dict[str, Sequence[str]]:
         # Cython's long functions take half the time to compile, and gain little from optimisation.
         "cython_flags": ["-Og"] if family == "gcc" and _optimisation(cflags) == ["-O1"] else [],
         "no_stack_checks": _NO_STACK_CHECKS[family] if interpreter.recipe.runtime == "address" else [],
+        # Named so that what was linked without it is built again.
+        **({"rust_locks": [file_sha256(_RUST_LOCKS)]} if interpreter.recipe.runtime == "thread" else {}),
         "light_files": settings.light_files,
         "light_flags": ["-fno-sanitize=undefined,float-cast-overflow", "-g1", "-Og"],
         "runtimes": ["-Wl,--push-state,--no-as-needed", *runtimes, "-Wl,--pop-state"]
@@ -98,6 +101,13 @@ def write_compilers(folder: Path, workspace: Workspace) -> None:
         f"{host.architecture()}-linux-gnu-strip",
     ):
         _write_script(folder / "instrumenting" / name, "strip.sh")
+    _write_script(
+        folder / "rust-linker",
+        "rust_linker.sh",
+        linker=[str(folder / "instrumenting" / "cc")],
+        plain=[compiler.cc, *compiler.driver_flags],
+        locks=[str(_RUST_LOCKS)],
+    )
     _write_script(folder / "rustc-wrapper", "rustc.sh", rustflags=_rust_flags(folder, workspace))
     for kind in ("instrumenting", "plain"):
         (folder / kind / host.COMPILER_MARKER).touch()
@@ -120,8 +130,9 @@ def _write_script(path: Path, script: str, **lists: Sequence[str]) -> None:
 
 def _rust_flags(folder: Path, workspace: Workspace) -> list[str]:
     runtime = workspace.interpreter.recipe.runtime
+    linker = folder / "rust-linker" if runtime == "thread" else folder / "instrumenting" / "cc"
     return [
-        *(f"-Zsanitizer={runtime}", "-Zexternal-clangrt", f"-Clinker={folder / 'instrumenting' / 'cc'}"),
+        *(f"-Zsanitizer={runtime}", "-Zexternal-clangrt", f"-Clinker={linker}"),
         *(
             "-Cforce-frame-pointers=yes",
             "-Cdebuginfo=1",
