@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,11 +13,12 @@ from toolchain.base.errors import SetupError
 from toolchain.environment import elf
 from toolchain.environment.building import backends
 from toolchain.environment.dependencies import Wanted, normalise, read_pyproject
+from toolchain.environment.dependencies.names import package_in, requirement_in
 from toolchain.environment.lockfile import Locked
 from toolchain.environment.model import Built, Workspace
 from toolchain.environment.releases import instrumented
 from toolchain.environment.releases.repositories import check_out
-from toolchain.environment.venvs import metadata
+from toolchain.environment.venvs import local, metadata
 from toolchain.environment.venvs.filling import install_dependencies
 from toolchain.environment.venvs.venv import Venv, recorded_files
 from toolchain.interpreter.ccache import say_statistics
@@ -29,23 +29,16 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
     venv, work = Venv(workspace, workspace.venv), workspace.folder / "work"
     for name, spec in values.repositories.items():
         check_out(name, spec, workspace.repository(name))
-    dependencies = [
-        instrumented.instrumented_wheel(line, workspace, locked.packages) for line in values.instrument
-    ]
-    wheels = [dependency.wheel for dependency in dependencies]
-    lines, dispensable, notes = wanted.needed, list(wanted.dispensable), []
-    install = partial(install_dependencies, venv, plugins=wanted.plugins, locked=locked)
-    for wheel in wheels:
-        extras = metadata.extras_named_in([*wanted.lines, *values.instrument], metadata.wheel_name(wheel))
-        lines += metadata.requirements_of(wheel, version, extras)
-    own = [metadata.wheel_name(wheel) for wheel in wheels]
-    declared = normalise(read_pyproject(workspace.package_copy).get("project", {}).get("name", ""))
+    static = read_pyproject(workspace.package_copy).get("project", {})
+    declared = normalise(static.get("name", ""))
+    needs, notes = _Needs(venv, wanted, locked), []
     shares_venv = bool(values.build_command) or values.editable or not values.build_isolation
     builder = venv if shares_venv else Venv(workspace, workspace.folder / "build-venv")
     if shares_venv:
-        notes = install([*lines, "pip"], dispensable, own=[*own, *filter(None, [declared])])
-        if wheels:
-            venv.install_wheels(wheels)
+        needs.instrument_the_rest([declared], static.get("dependencies", []))
+        notes = needs.install([declared], "pip")
+        if needs.wheels:
+            venv.install_wheels(needs.wheels)
     project: list[str] = []
     if values.build_command:
         with step("running the build command") as update:
@@ -57,24 +50,92 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
             if _is_from(info, workspace.copy) or name == declared
         ]
     else:
-        # A release of the project itself, given to --instrument, stands in for the working tree.
-        if backends.is_package(workspace.package_copy) and declared not in own:
+        wheels = []
+        # A release of the project itself, given to --instrument, takes the place of the working tree.
+        if backends.is_package(workspace.package_copy) and declared not in needs.instrumented_names:
             kept = None if rebuild or values.editable else next(work.glob("wheel/*.whl"), None)
             wheels.append(wheel := kept or _build(builder, work, locked))
             project = [metadata.wheel_name(wheel)]
-            extras = [*wanted.extras, *metadata.extras_named_in(lines, project[0])]
-            lines += metadata.requirements_of(wheel, version, extras, wanted.guessed_extras)
-            for extra in (*wanted.dispensable_extras, *metadata.extras_named_in(dispensable, project[0])):
-                dispensable += metadata.requirements_of(wheel, version, (), [normalise(extra)])
-        if not wheels:
+            extras = [*wanted.extras, *metadata.extras_named_in(needs.lines, project[0])]
+            needs.lines += metadata.requirements_of(wheel, version, extras, wanted.guessed_extras)
+            for extra in (*wanted.dispensable_extras, *metadata.extras_named_in(needs.guesses, project[0])):
+                needs.guesses += metadata.requirements_of(wheel, version, (), [normalise(extra)])
+        elif not values.instrument:
             raise SetupError(
                 f"{workspace.settings.project / values.package_dir} has no pyproject.toml or setup.py to build",
                 "Run sanenv in the project's folder, set package-dir, or name a package with --instrument.",
             )
-        notes = install(lines, dispensable, own=own + project)
-        venv.install_wheels(wheels)
-    built = _survey(venv, builder, own, project, dependencies)
-    return replace(built, notes=(*wanted.notes, *notes, *built.notes))
+        needs.instrument_the_rest(project)
+        notes = needs.install(project, alone=not shares_venv)
+        venv.install_wheels([*needs.wheels, *wheels])
+    built = _survey(venv, builder, project, needs.instrumented)
+    return replace(built, notes=(*wanted.notes, *notes, *needs.broken_pins(built.instrumented)))
+
+
+class _Needs:
+    """All that goes into the venv beside the project."""
+
+    def __init__(self, venv: Venv, wanted: Wanted, locked: Locked) -> None:
+        self.venv, self.wanted, self.locked = venv, wanted, locked
+        self.lines, self.guesses = wanted.needed, list(wanted.dispensable)
+        self.instrumented: list[instrumented.Instrumented] = []
+        self._asked = venv.workspace.settings.values.instrument
+        self._open = list(filter(instrumented.is_open, self._asked))
+        self._instrument(line for line in self._asked if line not in self._open)
+
+    @property
+    def wheels(self) -> list[Path]:
+        return [one.wheel for one in self.instrumented]
+
+    @property
+    def instrumented_names(self) -> list[str]:
+        return [*map(metadata.wheel_name, self.wheels), *filter(None, map(package_in, self._open))]
+
+    def _instrument(self, requirements: Iterable[str]) -> None:
+        workspace = self.venv.workspace
+        for line in requirements:
+            self.instrumented.append(
+                one := instrumented.instrumented_wheel(line, workspace, self.locked.packages)
+            )
+            extras = metadata.extras_named_in([*self.lines, *self._asked], metadata.wheel_name(one.wheel))
+            self.lines += metadata.requirements_of(one.wheel, workspace.interpreter.plan.version, extras)
+
+    def instrument_the_rest(self, project: list[str], more: Sequence[str] = ()) -> None:
+        """Those whose version depends on what the project requires."""
+        fixed = list(map(metadata.wheel_name, self.wheels))
+        requirements = [line for line in self._open if package_in(line) not in fixed]
+        own, self._open = {*fixed, *filter(None, project)} - {*map(package_in, requirements)}, []
+        pins = [f"{name}=={version}" for name, version in self.locked.packages.items()]
+        self._instrument(
+            instrumented.as_the_project_has_them(
+                requirements,
+                self.venv,
+                needed=[*self.lines, *more],
+                dispensable=self.guesses,
+                own=own,
+                locked=pins or self.wanted.locked,
+            )
+        )
+
+    def install(self, project: list[str], *more: str, alone: bool = False) -> list[str]:
+        own = [*self.instrumented_names, *filter(None, project)]
+        return install_dependencies(
+            self.venv,
+            [*self.lines, *more],
+            self.guesses,
+            plugins=self.wanted.plugins,
+            own=own,
+            locked=self.locked,
+            alone=alone,
+        )
+
+    def broken_pins(self, versions: Mapping[str, str]) -> Iterator[str]:
+        python, asked = self.venv.workspace.interpreter.plan.version, self.instrumented_names
+        for one in filter(None, map(requirement_in, dict.fromkeys([*self.lines, *self.wanted.locked]))):
+            name = normalise(one.name)
+            is_broken = name in asked and not one.specifier.contains(versions[name], prereleases=True)
+            if is_broken and metadata.applies(one, python):
+                yield f"{name} {versions[name]} ran, though the project asks for {one.name}{one.specifier}"
 
 
 def _build(builder: Venv, work: Path, locked: Locked) -> Path:
@@ -91,21 +152,24 @@ def _build(builder: Venv, work: Path, locked: Locked) -> Path:
 
 
 def _is_from(info: Path, folder: Path) -> bool:
-    origin = info / "direct_url.json"
-    text = origin.read_text() if origin.exists() else ""
-    return folder.as_uri() in text or folder.resolve().as_uri() in text
+    origin = local.origin_of(info)
+    return origin is not None and origin.resolve().is_relative_to(folder.resolve())
 
 
 def _survey(
     venv: Venv,
     builder: Venv,
-    own: list[str],
     project: list[str],
     dependencies: list[instrumented.Instrumented],
 ) -> Built:
     workspace, values = venv.workspace, venv.workspace.settings.values
-    distributions = venv.distributions()
-    files = [name for package in own + project for name, _ in recorded_files(distributions[package])]
+    distributions, packages = venv.distributions(), venv.packages()
+    own = [*project, *(metadata.wheel_name(dependency.wheel) for dependency in dependencies)]
+    others = [
+        info for one in (venv, builder) for name, info in one.distributions().items() if name not in own
+    ]
+    origins = [*local.origins(others, workspace), *(str(one.origin) for one in dependencies if one.origin)]
+    files = [name for package in own for name, _ in recorded_files(distributions[package])]
     paths = [os.path.realpath(venv.site_packages / name) for name in files]
     names = {name.partition("/")[0].partition(".")[0] for name in files}
     if values.editable or values.build_command:
@@ -127,7 +191,9 @@ def _survey(
         names=tuple(sorted(name for name in names if name.isidentifier())),
         files=tuple(files),
         source_roots=tuple(str(dependency.source) for dependency in dependencies),
-        packages=venv.packages(),
+        packages=packages,
+        instrumented={name: packages[name] for name in own},
+        local=local.states(origins),
         own_packages=tuple(project),
         build_packages={} if builder is venv else builder.packages(),
         in_place=bool(values.build_command) and not project,

@@ -64,6 +64,8 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
     files: tuple[str, ...] = ()  # its installed files, relative to site-packages
     source_roots: tuple[str, ...] = ()  # the sources of --instrument packages
     packages: dict[str, str] = {}  # all that is installed, by normalised name
+    instrumented: dict[str, str] = {}  # those of them that were built here
+    local: dict[str, str] = {}  # the state of each file or folder that a dependency came from
     own_packages: tuple[str, ...] = ()
     build_packages: dict[str, str] = {}
     in_place: bool = False  # a build script left the modules in the copy, and installed nothing

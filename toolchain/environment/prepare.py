@@ -30,12 +30,11 @@ from toolchain.environment.building.notes import build_notes, wraps_usually
 from toolchain.environment.building.system_headers import advice_on_headers
 from toolchain.environment.compilers.record import BuildRecord
 from toolchain.environment.compilers.wrappers import extension_flags, write_compilers
-from toolchain.environment.dependencies import Wanted, find_test_dependencies
+from toolchain.environment.dependencies import Wanted, find_test_dependencies, read_pyproject
 from toolchain.environment.install import install_project
 from toolchain.environment.model import Built, CheckFlags, Environment, Workspace
-from toolchain.environment.releases import instrumented
 from toolchain.environment.variables import build_settings_from_environment, project_variables
-from toolchain.environment.venvs import probe
+from toolchain.environment.venvs import local, probe
 from toolchain.environment.venvs.venv import Venv
 from toolchain.interpreter.cpython_tests import add_cpython_tests
 from toolchain.interpreter.model import Interpreter
@@ -133,13 +132,16 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
         warn(f"the stored environment is damaged ({damage}); making it again")
     built = before.built
     rebuild = Rebuild.FROM_SCRATCH if damage else _needed_rebuild(workspace, before, now)
+    has_old_dependency = built is not None and local.states(built.local) != built.local
+    if has_old_dependency:
+        rebuild = max(rebuild, Rebuild.CLEAN)
     if rebuild < Rebuild.FROM_SCRATCH:
         inputs = before.inputs if built else collect_inputs(workspace, before.sources, before.inputs)
         now = replace(now, edited=before.edited.union(changed), inputs=inputs)
     # Scripts may have installed what they built with other flags.
     has_old_flags = before.flags != now.flags and bool(values.before_build or values.build_command)
     new_venv = rebuild is Rebuild.FROM_SCRATCH or has_old_flags or before.venv != now.venv
-    new_venv = new_venv or (not built and venv.damage() is not None)
+    new_venv = new_venv or has_old_dependency or not built
     reinstalls = new_venv or (before.probe, before.tools) != (now.probe, now.tools)
     if rebuild is Rebuild.REPLAY:
         replayed = None if reinstalls else _replay(workspace, before, now, changed)
@@ -151,7 +153,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
     if rebuild or reinstalls:
         with alone(lock_path(f"{folder.name}.use"), "this project's environment"):
             (folder / STATE).unlink(missing_ok=True)
-            if has_old_flags or not built:
+            if has_old_flags or has_old_dependency or not built:
                 remove_tree(folder / "build-venv")
             if has_old_flags:
                 remove_tree(folder / "repositories")
@@ -219,9 +221,7 @@ def _install(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked, *, r
 
 
 def _venv_key(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked) -> str:
-    values = workspace.settings.values
-    local = [(line, instrumented.local_state(line, workspace.settings.project)) for line in values.instrument]
-    return fingerprint(wanted, local, locked.packages)
+    return fingerprint(wanted, workspace.settings.values.instrument, locked.packages)
 
 
 def _build_key(workspace: Workspace, locked: lockfile.Locked) -> str:
@@ -232,6 +232,7 @@ def _build_key(workspace: Workspace, locked: lockfile.Locked) -> str:
         values.build_isolation,
         values.before_build,
         values.build_command,
+        read_pyproject(workspace.settings.project / values.package_dir).get("build-system"),
     )
     return fingerprint(
         *(

@@ -51,6 +51,7 @@ class Wanted(msgspec.Struct, frozen=True, kw_only=True):
     dispensable: tuple[str, ...] = ()  # those of the lines that are left out if they cannot be installed
     dispensable_extras: tuple[str, ...] = ()
     plugins: tuple[Plugin, ...] = ()  # used by the tests; installed unless they are declared too
+    locked: tuple[str, ...] = ()  # the project's own pins of what --instrument names
     notes: tuple[str, ...] = ()
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from toolchain.base.errors import ConfigError
@@ -21,6 +22,7 @@ from toolchain.environment.dependencies import (
     tox,
 )
 from toolchain.environment.dependencies.documents import Table, read_pyproject
+from toolchain.environment.dependencies.locks import locked_versions
 from toolchain.environment.dependencies.model import Declared, Plugin, Project, Wanted
 from toolchain.environment.dependencies.names import TEST_NAMES, normalise, package_in, requirement_in
 from toolchain.environment.dependencies.pip_arguments import Flattened, arguments_of
@@ -36,7 +38,13 @@ _OLDEST_PYTEST = 7  # that the probe works in
 
 def find_test_dependencies(settings: Settings, files: Iterable[str] | None = None) -> Wanted:
     """`files` are the project's, if they have been listed already."""
-    values, project = settings.values, _project(settings)
+    project = project_of(settings)
+    names = set(filter(None, map(package_in, settings.values.instrument)))
+    return replace(_for_tests(project, settings, files), locked=tuple(locked_versions(project, names)))
+
+
+def _for_tests(project: Project, settings: Settings, files: Iterable[str] | None) -> Wanted:
+    values = settings.values
     given = values.test_requires, values.test_extras, values.test_groups, values.requirements
     if all(value is None for value in given):
         return _Search(project, settings).wanted(
@@ -54,7 +62,7 @@ def find_test_dependencies(settings: Settings, files: Iterable[str] | None = Non
     return Wanted(lines=tuple(dict.fromkeys(found.lines)), extras=tuple(found.extras), notes=notes)
 
 
-def _project(settings: Settings) -> Project:
+def project_of(settings: Settings) -> Project:
     package, python = settings.project / settings.values.package_dir, settings.load_recipe().python
     folders = dict.fromkeys([package, settings.project])
     return Project(

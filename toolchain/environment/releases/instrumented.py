@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 import msgspec
 
@@ -16,24 +17,56 @@ from toolchain.base.home import lock_path, plain_alias, store_root
 from toolchain.base.locks import exclusive
 from toolchain.environment.building.backends import build_wheel
 from toolchain.environment.compilers.wrappers import extension_flags
+from toolchain.environment.dependencies.names import package_in, requirement_in
 from toolchain.environment.model import Workspace
 from toolchain.environment.releases.sources import Source, local_source, source_in_lock, unpack
+from toolchain.environment.venvs import local
 from toolchain.environment.venvs.venv import Venv
 
 
 class Instrumented(msgspec.Struct, frozen=True):
     wheel: Path
     source: Path  # kept, so that reports can show its lines
+    origin: Path | None = None  # a file or folder on this machine
 
 
-def local_state(requirement: str, project: Path) -> object:
-    """What changes when a requirement that names a local file or folder does."""
-    path = _local_path(requirement, project)
-    return local_source(path).digest if path else None
+def is_open(requirement: str) -> bool:
+    """Whether it leaves the choice of a release to the project."""
+    parsed = requirement_in(requirement)
+    if not parsed or parsed.url or requirement.endswith((".tar.gz", ".zip")):
+        return False
+    return not any(one.operator in {"==", "==="} and "*" not in one.version for one in parsed.specifier)
+
+
+def as_the_project_has_them(
+    requirements: Sequence[str],
+    venv: Venv,
+    *,
+    needed: Sequence[str],
+    dispensable: Sequence[str],
+    own: Collection[str],
+    locked: Sequence[str],
+) -> list[str]:
+    """Exact requirements for open ones: the releases that would be installed, were they not instrumented."""
+    if not requirements:
+        return []
+    choices = [([*needed, *dispensable], locked), (needed, locked), (needed, ())]
+    if any(one.specifier for one in filter(None, map(requirement_in, requirements))):
+        choices.append(([], ()))  # the user's own range comes first
+    for lines, constraints in choices:
+        try:
+            resolved = venv.resolve([*requirements, *lines], own, constraints)
+        except SetupError:
+            if (lines, constraints) == choices[-1]:
+                raise
+        else:
+            break
+    exact = {package_in(line): line for line in resolved}
+    return [exact.get(package_in(line), line) for line in requirements]
 
 
 def _local_path(requirement: str, project: Path) -> Path | None:
-    text = re.sub(r"^(\S+\s*@\s*)?file://", "", requirement)
+    text = re.sub(r"^(?:\S+\s*@\s*)?file://(.*)", lambda url: unquote(url[1]), requirement)
     if "/" not in text and not text.endswith((".tar.gz", ".zip")):
         return None
     return next((path.resolve() for path in (Path(text), project / text) if path.exists()), None)
@@ -42,6 +75,7 @@ def _local_path(requirement: str, project: Path) -> Path | None:
 def instrumented_wheel(requirement: str, workspace: Workspace, pins: Mapping[str, str]) -> Instrumented:
     values, project = workspace.settings.values, workspace.settings.project
     path = _local_path(requirement, project)
+    path = path and local.original(path, workspace)
     release = local_source(path) if path else _resolve(requirement, workspace, pins)
     flags = extension_flags(workspace)
     key = fingerprint(workspace.interpreter.plan.key, flags, values.environment, release.key)
@@ -63,7 +97,7 @@ def instrumented_wheel(requirement: str, workspace: Workspace, pins: Mapping[str
                 remove_tree(venv.path)
             write_atomic(finished, f"{wheel.name} {file_sha256(wheel)}")
         finished.touch()
-    return Instrumented(wheel, source.resolve())
+    return Instrumented(wheel, source.resolve(), release.path)
 
 
 def _resolve(requirement: str, workspace: Workspace, pins: Mapping[str, str]) -> Source:

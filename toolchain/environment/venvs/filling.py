@@ -23,8 +23,12 @@ def install_dependencies(
     plugins: Sequence[Plugin],
     own: Sequence[str],
     locked: Locked,
+    alone: bool,
 ) -> list[str]:
-    """Returns notes for the summary. `own` are the packages that are built instrumented."""
+    """Returns notes for the summary. `own` are the packages that are built instrumented.
+
+    `alone` says that the venv holds nothing else that would be missed.
+    """
     named = {*own, *map(package_in, [*needed, *dispensable])}
     unasked = [plugin for plugin in plugins if named.isdisjoint([plugin.package, *plugin.alternatives])]
     guesses = [*(line for line in dispensable if line not in needed), *(plugin.package for plugin in unasked)]
@@ -33,6 +37,8 @@ def install_dependencies(
     done, key = venv.path / "dependencies", fingerprint(needed, guesses, own, locked.packages)
     before, *left_out = done.read_text().split("\n") if done.exists() else [""]
     if before != key:
+        if before and alone:  # what is no longer asked for must go
+            venv.create()
         with step(f"installing {_WHAT}"):
             left_out = _install(venv, needed, guesses, own, locked)
         write_atomic(done, "\n".join([key, *left_out]))

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
-from packaging.markers import default_environment
 from packaging.requirements import Requirement
 
 from toolchain.base.errors import ConfigError, suggest
@@ -22,6 +21,11 @@ def extras_named_in(lines: Iterable[str], name: str) -> list[str]:
     """Test dependencies often name the project itself, as in `project[test]`."""
     requirements = filter(None, map(requirement_in, lines))
     return [extra for one in requirements if normalise(one.name) == name for extra in sorted(one.extras)]
+
+
+def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
+    target = {"python_full_version": python, "python_version": python.rpartition(".")[0], "extra": extra}
+    return requirement.marker is None or requirement.marker.evaluate(target)
 
 
 def requirements_of(
@@ -40,16 +44,11 @@ def requirements_of(
             remedy = suggest(extra, offered) if offered else "It has no extras."
             raise ConfigError(f"test-extras: {wheel_name(wheel)} has no extra '{extra}'", remedy)
     chosen = ["", *map(normalise, extras), *[extra for extra in guessed if extra in offered][:1]]
-    target = {
-        **default_environment(),
-        "python_full_version": python,
-        "python_version": python.rpartition(".")[0],
-    }
     lines = []
     for extra in chosen:  # grows when an extra names another
         for text in headers.get_all("Requires-Dist", []):
             requirement = Requirement(text)
-            if requirement.marker is None or requirement.marker.evaluate({**target, "extra": extra}):  # type: ignore[dict-item]
+            if applies(requirement, python, extra):
                 requirement.marker = None
                 if normalise(requirement.name) == wheel_name(wheel):
                     chosen += [name for name in map(normalise, requirement.extras) if name not in chosen]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from toolchain.base.process import capture, run_logged
 from toolchain.environment.dependencies import normalise
 from toolchain.environment.model import Workspace
 from toolchain.environment.variables import clean_variables
+from toolchain.environment.venvs import local
 from toolchain.environment.venvs.bytecode import borrow_bytecode, other_site_packages
 from toolchain.environment.venvs.probe import install_probe
 
@@ -43,6 +45,7 @@ class Venv:
                 raise
             # Either the network is away and the cache may do, or the cache is damaged.
             retry = "--no-cache" if env["UV_CACHE_DIR"] in error.details else "--offline"
+            command = [word for word in command if word != "--refresh"]
             if capture([*command, retry], env=env, cwd=folder, timeout=1800).returncode:
                 raise
 
@@ -72,16 +75,8 @@ class Venv:
         """`without` are the project's own packages, which no dependency may bring as a wheel."""
         if not lines:
             return
-        files = {
-            "--requirements": lines,
-            "--overrides": [f"{name}; sys_platform == 'never'" for name in without],
-            "--constraints": [f"{name}=={version}" for name, version in (pins or {}).items()],
-        }
-        arguments: list[str | Path] = ["pip", "install", "--python", self.python]
-        for flag, content in files.items():
-            if content:
-                write_atomic(path := self.path / f"{flag[2:]}.txt", "".join(f"{line}\n" for line in content))
-                arguments += [flag, path]
+        constraints = [f"{name}=={version}" for name, version in (pins or {}).items()]
+        arguments = ["pip", "install", *self._arguments(lines, without, constraints)]
         remedy = "To choose them yourself, set test-requires in [tool.sanenv]." if "test" in what else ""
         before = set(self.distributions().values())
         self.uv(*arguments, failure=f"could not install {what}", remedy=remedy)
@@ -91,6 +86,45 @@ class Venv:
         others = other_site_packages(self.site_packages, self.workspace.folder.parent)
         for info in set(self.distributions().values()) - before:
             borrow_bytecode(info, (name for name, _ in recorded_files(info)), others)
+
+    def resolve(
+        self, lines: Sequence[str], without: Collection[str], constraints: Sequence[str]
+    ) -> list[str]:
+        """What `install` would choose, each as an exact requirement."""
+        (answer := self.path / "resolved.txt").unlink(missing_ok=True)
+        self.uv(
+            *("pip", "compile", "-q", "--no-header", "--no-annotate", "-o", answer),
+            *self._arguments(lines, without, constraints, flag=()),
+            failure="--instrument: no release fits what the project requires",
+            remedy="Check the name, or choose a release with NAME==VERSION.",
+        )
+        return answer.read_text().splitlines()
+
+    def _arguments(
+        self,
+        lines: Sequence[str],
+        without: Collection[str],
+        constraints: Sequence[str],
+        flag: Sequence[str] = ("-r",),
+    ) -> list[str | Path]:
+        plain, project = local.divert(lines, self.workspace)
+        arguments: list[str | Path] = ["--python", self.python]
+        if any(re.search(r"^(-e )?/|file:", line) for line in lines):
+            arguments.append("--refresh")  # uv keeps a folder's wheel until its build files change
+        if project:
+            import tomlkit
+
+            write_atomic(path := self.path / "sources" / "pyproject.toml", tomlkit.dumps(project))
+            arguments += [*flag, path]
+        for name, option, content in (
+            ("requirements", flag, plain),
+            ("overrides", ["--overrides"], [f"{name}; sys_platform == 'never'" for name in without]),
+            ("constraints", ["--constraints"], constraints),
+        ):
+            if content:
+                write_atomic(path := self.path / f"{name}.txt", "".join(f"{line}\n" for line in content))
+                arguments += [*option, path]
+        return arguments
 
     def install_wheels(self, wheels: Sequence[Path]) -> None:
         arguments = (
