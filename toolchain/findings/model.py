@@ -128,6 +128,7 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     sanitizers: tuple[str, ...] = ()  # those that were in force; "leak" only if leaks were checked
     checks: tuple[str, ...] = ()  # of "error-paths" (at every site), "references", "deep" and "assertions"
     packages: dict[str, str] = {}  # normalised name to version
+    instrumented: dict[str, str] = {}  # those of them that were built with the sanitizers
     complete: bool = False  # the whole suite (or this shard of it) ran: no selection, no early stop
     shard: tuple[int, int] | None = None  # I and N, from 1
     suite: str = ""  # a hash of all collected test ids, equal across the shards of one run

@@ -117,6 +117,10 @@ def _checked(result: Result) -> list[tuple[str, str]]:
         tools = ", ".join(filter(None, (run.python and f"Python {run.python}", run.compiler, run.recipe)))
         checked = ", ".join(dict.fromkeys((*run.sanitizers, *run.checks))) or "no sanitizer"
         rows.append(("checked", f"{checked} ({tools})" if tools else checked))
+        if run.instrumented:
+            rows.append(
+                ("built", ", ".join(f"{name} {version}" for name, version in run.instrumented.items()))
+            )
         if "address" in run.sanitizers and "leak" not in run.sanitizers:
             rows.append(("not checked", "leaks"))
     if shards := sorted(run.shard for run in result.runs if run.shard):

@@ -46,6 +46,7 @@ class Description(Request, frozen=True, kw_only=True):
     checks: tuple[str, ...] = ()  # as in RunInfo
     wraps_usually: bool = False
     packages: dict[str, str] = {}
+    instrumented: dict[str, str] = {}
     modules: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     source_roots: tuple[str, ...] = ()

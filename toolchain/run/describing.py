@@ -40,6 +40,7 @@ def describe(
         checks=(*claims, *[ASSERTIONS] * values.assertions),
         wraps_usually=built.wraps_usually,
         packages=built.packages,
+        instrumented=built.instrumented,
         modules=built.modules,
         names=built.names,
         source_roots=tuple(dict.fromkeys([*(str(root.resolve()) for root in roots), *built.source_roots])),

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -42,7 +43,7 @@ def enrich(
     ]
     resolved = _symbolize(raw, context, symbolizer)
     names = _demangle(frame.function or "" for frame in frames)
-    cython = CythonLines(SourceFiles(source_roots))
+    cython = CythonLines(SourceFiles(source_roots), [*frames, *chain(*resolved.values())])
     changed = {}
     for frame in frames:
         better = tuple(cython.map(_rename(one, names, context)) for one in resolved.get(frame, (frame,)))

@@ -18,6 +18,7 @@ def rule(record: Record, result: Result) -> Result:
         compiler=description.compiler,
         checks=description.checks,
         packages=description.packages,
+        instrumented=description.instrumented,
         complete=is_whole and not any(one.outcome == "failed" for one in record.not_collected),
         shard=description.shard,
         suite=selection.suite if selection else "",
