@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from toolchain.recipe.settings import Settings
 
 _FOLDERS = (
+    "reach",  # first, since it tells the others what to try
     "error_paths",
     "references",
     "coverage",  # last, so that it counts the lines of every pass

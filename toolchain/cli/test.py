@@ -64,15 +64,22 @@ def command(
     Examples:
       sanenv test
       sanenv test --recipe asan-clang -n 4 -- -k parser
+      sanenv test --since origin/main --deep
       sanenv test repro/ --instrument msgpack==1.2.1
       sanenv test ujson==6.1.0
       sanenv test git+https://github.com/ultrajson/ultrajson@main
     """
+    from toolchain.history import SINCE
     from toolchain.jobs.releases import open_project
     from toolchain.jobs.testing import run_tests
 
     pytest_args = context.meta["pytest"]
     with open_project(project, flags, pytest_args) as (settings, name):
         invocation = ["sanenv", "test", *([] if name == "." else [name]), *options.to_repeat(flags)]
-        result = run_tests(settings, invocation, pytest_args, jobs, shard)
+        if SINCE.of(settings):
+            from toolchain.jobs.since import run_tests_since
+
+            result = run_tests_since(settings, invocation, pytest_args, jobs, shard)
+        else:
+            result = run_tests(settings, invocation, pytest_args, jobs, shard)
     options.conclude(result, all_frames)

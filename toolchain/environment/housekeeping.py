@@ -31,6 +31,8 @@ _SHARED = (
     "results",
     "copies",
     "releases",
+    "revisions",
+    "bases",
 )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,6 +31,9 @@ from toolchain.run.claiming import RESULT, SCAFFOLDING, claim_folder
 from toolchain.run.durations import write_durations
 from toolchain.run.folder import RunFolder
 from toolchain.run.watchers import plain_watchers
+
+Finish = Callable[[Result, Environment], Result]
+"""A command's last word on a result, before it is stored."""
 
 
 def checked_plan(settings: Settings) -> tuple[Plan, Resolved]:
@@ -76,10 +79,11 @@ def read_baseline(settings: Settings) -> Result | None:
     return load_inputs([settings.values.baseline])
 
 
-def conclude_run(folder: RunFolder, baseline: Result | None) -> Result:
+def conclude_run(folder: RunFolder, baseline: Result | None, finish: Finish | None = None) -> Result:
     record = folder.record()
     result = replace(judge_record(record).result, fail_on=folder.environment.settings.values.fail_on)
     result = apply_baseline(result, baseline) if baseline else result
+    result = finish(result, folder.environment) if finish else result
     write_durations(folder.path, record)
     write_atomic(folder.path / RESULT, encode(result))
     for path in (folder.path, *(folder.path / PASSES / name for name in record.passes)):

@@ -10,6 +10,7 @@ from toolchain.base.errors import ConfigError
 from toolchain.checks import stages
 from toolchain.findings.model import Result
 from toolchain.jobs.opening import (
+    Finish,
     conclude_run,
     open_run,
     read_baseline,
@@ -33,6 +34,7 @@ def run_tests(
     jobs: str | None = None,
     shard: tuple[int, int] | None = None,
     only: Sequence[str] | None = None,
+    finish: Finish | None = None,
 ) -> Result:
     """`only` are tests' ids, as findings name them."""
     values = settings.values
@@ -60,7 +62,7 @@ def run_tests(
         )
         if not is_misused:
             stages.run_passes(folder, suite)
-        result = conclude_run(folder, baseline)
+        result = conclude_run(folder, baseline, None if is_misused else finish)
     if is_misused:
         raise ConfigError("pytest did not accept its arguments", "See its message above.")
     return result

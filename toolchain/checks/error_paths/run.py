@@ -6,8 +6,16 @@ from collections.abc import Iterable
 
 from toolchain.base.console import say
 from toolchain.checks.error_paths import FAIL_AT
-from toolchain.checks.error_paths.inside.events import PASS, Address, SitePlanned, SiteSeen, SitesReached
+from toolchain.checks.error_paths.inside.events import (
+    PASS,
+    Address,
+    SitePlanned,
+    SiteSeen,
+    SitesNearChange,
+    SitesReached,
+)
 from toolchain.checks.error_paths.plan import best_first, choose_sites, parse_place
+from toolchain.checks.reach.focus import spared_tests
 from toolchain.findings.logs.frames import make_frame
 from toolchain.findings.model import Frame, Report, Stack
 from toolchain.probe.protocol import Calls
@@ -32,6 +40,10 @@ def fail_each_site(folder: RunFolder, suite: Suite) -> None:
     sites = choose_sites(
         seen.values(), best_first(record.events(SitesReached), in_order, troubled), frames_at, places
     )
+    if spared_tests(record) and not places:
+        near = {number for event in record.events(SitesNearChange) for number in event.sites}
+        if any(site.candidates and site.number in near for site in sites):
+            sites = [site for site in sites if site.number in near]
     trials = folder.further_pass(PASS, folder.watchers)
     for site in sites:
         trials.write(

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
+from toolchain.checks.reach.focus import spared_tests
 from toolchain.checks.references import DEEP, REFERENCES
 from toolchain.checks.references.inside.events import PASS, Audited, Breach, Miscount
 from toolchain.checks.references.wording import breach_words, miscount_details, miscount_message
@@ -43,7 +44,8 @@ def rule(record: Record, result: Result) -> Result:
         return replace(result, findings=tuple(map(_with_hint, result.findings)))
     audit = record.passes.get(PASS, Record())
     ended = list(audit.events(Audited))
-    left = dict(_left(record, audit))
+    spared = spared_tests(record)
+    left = {test: reason for test, reason in _left(record, audit) if test not in spared}
     named = (Left(check=REFERENCES.key, name=test, reason=reason) for test, reason in left.items())
     result = replace(result, left=(*result.left, *named))
     if audit.attempts and not ended:

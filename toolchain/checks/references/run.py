@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from toolchain.base.console import step
 from toolchain.checks.error_paths.judge import survived
 from toolchain.checks.error_paths.run import WATCHER as FAILS_CALLS
+from toolchain.checks.reach.focus import spared_tests
 from toolchain.checks.references import DEEP
 from toolchain.checks.references.inside.events import FAILING_PASS, PASS, Audited
 from toolchain.findings.identity import is_placeless_leak
@@ -31,7 +32,8 @@ Turns = list[tuple[str, int]]
 
 def audit_references(folder: RunFolder, suite: Suite) -> None:
     record = folder.record()
-    endings = progress.endings(record)
+    spared = spared_tests(record)
+    endings = {test: one for test, one in progress.endings(record).items() if test not in spared}
     turns = [
         (test, 0) for test, one in endings.items() if one.entered and one.outcome in ("passed", "failed")
     ]

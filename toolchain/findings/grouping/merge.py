@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from toolchain.findings import needs, severity
-from toolchain.findings.grouping.group import accepting_ids, combine, join_same_bugs, worst_first
+from toolchain.findings.grouping.group import accepting_ids, combine, join_same_bugs, parts, worst_first
 from toolchain.findings.grouping.totals import merge_coverage, merge_error_paths, merge_varied_calls
+from toolchain.findings.identity import place
 from toolchain.findings.model import Finding, Problem, Result, RunInfo, Severity, TestCounts
 
 BASELINE = "baseline"
@@ -78,7 +79,7 @@ def apply_baseline(result: Result, baseline: Result) -> Result:
     present = Ids((*result.findings, *result.suppressed, *result.set_aside))
     gone = [finding for finding in known.values() if finding not in present]
     fixed = [finding for finding in gone if _would_show(result, finding)]
-    notes = result.notes
+    notes = (*result.notes, *_new_places(hidden, list(known.values())))
     if len(fixed) < len(gone):
         unseen = len(gone) - len(fixed)
         notes += (
@@ -94,6 +95,24 @@ def apply_baseline(result: Result, baseline: Result) -> Result:
         fixed=worst_first(replace(finding, rule=None, reason=None) for finding in fixed),
         notes=notes,
     )
+
+
+def _new_places(hidden: Sequence[Finding], known: Sequence[Finding]) -> Iterator[str]:
+    """Lines shift, so only the number of a finding's places shows that it has a new one."""
+    for finding in hidden:
+        if len(now := _places(finding)) > 1:
+            before = {one for earlier in known if Ids([earlier]).accept(finding) for one in _places(earlier)}
+            if 0 < len(before) < len(now):
+                yield (
+                    f"the baseline hides {finding.id}, but has it at only {len(before)} of its {len(now)} places: "
+                    f"{', '.join(now)}. `sanenv test --since REF` fails on a new one"
+                )
+
+
+def _places(finding: Finding) -> list[str]:
+    spots = (part.injected or place(part) for part in parts(finding))
+    lines = {(spot.file, spot.line) for spot in spots if spot and spot.file and spot.line}
+    return [f"{file}:{line}" for file, line in sorted(lines)]
 
 
 def _would_show(result: Result, finding: Finding) -> bool:

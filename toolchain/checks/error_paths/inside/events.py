@@ -34,6 +34,12 @@ class SitesReached(Event, tag="sites-reached"):
     sites: tuple[tuple[int, Argument | None], ...]
 
 
+class SitesNearChange(Event, tag="sites-near-change"):
+    """With --since: reached by a test that reaches the changed code."""
+
+    sites: tuple[int, ...]
+
+
 class SitePlanned(Event, tag="site-planned"):
     """Its frames are the `Calls` whose key is its number."""
 

@@ -8,7 +8,8 @@ import pytest
 
 from ....probe import _native, journal
 from ....probe.protocol import ProbeFailed
-from .events import SiteSeen, SitesReached, slowness
+from ...reach.inside.watcher import reaches_change
+from .events import SiteSeen, SitesNearChange, SitesReached, slowness
 from .native import native
 
 _TESTS_FOR_A_SITE = 3
@@ -17,6 +18,7 @@ _TESTS_FOR_A_SITE = 3
 class Noting:
     def __init__(self) -> None:
         self.start = 0
+        self.near_change: set[int] = set()
         self.causes: dict[int, str] = {}
         self.seconds: dict[int, list[float]] = {}  # of the tests named for each site
 
@@ -33,6 +35,9 @@ class Noting:
         if reached is None:
             journal.write(ProbeFailed(message="--error-paths met more call sites than it has room for"))
             return
+        if reaches_change() and (near := reached.keys() - self.near_change):
+            self.near_change |= near
+            journal.write(SitesNearChange(sites=tuple(near)))
         worth_naming = []
         for site, index in reached.items():
             if site not in self.causes:

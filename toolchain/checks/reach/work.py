@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+from typing import Any
+
+from toolchain.checks.reach.inside.events import CALLER, Entered, Focused
+from toolchain.checks.reach.sources import Doubt, callers_of, changed_functions
+from toolchain.checks.references import REFERENCES
+from toolchain.checks.registry import CHECKS
+from toolchain.checks.work import Work
+from toolchain.environment.model import CheckFlags, Environment
+from toolchain.findings.model import Result
+from toolchain.history import SINCE
+from toolchain.history.changes import Changes
+from toolchain.interpreter.model import Interpreter
+from toolchain.recipe.settings import Settings
+from toolchain.record.model import Record
+from toolchain.run.folder import RunFolder
+from toolchain.run.pytest_runner import Suite
+from toolchain.run.watchers import Watchers
+from toolchain.verdict.adding import added, some, with_run
+
+_WATCHER = "reach.watcher"
+# Each function calls mcount as it begins. Unlike -pg, these add nothing to a link.
+_FLAGS = {"gcc": ("-fprofile",), "clang": ("-Qunused-arguments", "-Xclang", "-pg")}
+_MOST_MARKS = 255  # a mark is a byte
+
+
+class _Reach(Work):
+    def build_flags(self, interpreter: Interpreter, settings: Settings) -> CheckFlags:
+        has_them = REFERENCES.of(settings) and interpreter.recipe.runtime == "address"
+        return CheckFlags(_FLAGS[interpreter.compiler.family] if _is_on(settings) and not has_them else ())
+
+    def watchers(self, environment: Environment) -> Watchers:
+        if not _is_on(environment.settings):
+            return {}
+        try:
+            return {_WATCHER: _plan(environment)}
+        except Doubt as doubt:
+            return {_WATCHER: {"doubt": str(doubt), "code": {}}}
+
+    def run(self, folder: RunFolder, suite: Suite) -> None:
+        if plan := folder.watchers.get(_WATCHER):
+            try:
+                folder.write(_focus(plan, folder.so_far()))
+            except Doubt as doubt:
+                folder.write(Focused(doubt=str(doubt)))
+
+    def judge(self, record: Record, result: Result) -> Result:
+        for focus in record.events(Focused):
+            if focus.doubt:
+                return added(result, [f"the deeper checks tried everything: {focus.doubt}"])
+            note = (
+                f"the deeper checks tried only what reaches the changed code ({some(focus.functions)}): "
+                f"{focus.reaching:,} of {focus.reaching + len(focus.spared):,} tests"
+            )
+            # So that no finding counts as fixed, and no rule as unused, for not showing here.
+            return added(with_run(result, complete=False) if focus.spared else result, [note])
+        return result
+
+
+def _is_on(settings: Settings) -> bool:
+    return bool(SINCE.of(settings)) and any(check.work.claims(settings) for check in CHECKS)
+
+
+def _plan(environment: Environment) -> dict[str, Any]:
+    """Each compiled function that holds changed lines gets a mark of its own, and all callers share one."""
+    from toolchain.checks.reach.machine_code import holders_of  # pyelftools is slow to import
+
+    changed = changed_functions(Changes(environment.settings.project, SINCE.of(environment.settings)))
+    spans = {*changed, *callers_of(changed, environment.workspace.copy)}
+    marks: dict[object, list[int]] = {span: [] for span in changed}
+    code: dict[str, list[tuple[int, int, int]]] = {}
+    last = CALLER
+    for module in environment.built.modules:
+        for symbol, held in holders_of(spans, module).items():
+            last += bool(own := held.intersection(changed))
+            for span in own:
+                marks[span].append(last)
+            code.setdefault(module, []).append((symbol.start, symbol.size, last if own else CALLER))
+    if last > _MOST_MARKS:
+        raise Doubt("the changed code is in too many places")
+    return {"code": code, "functions": [(span.name, marks[span]) for span in changed]}
+
+
+def _focus(plan: dict[str, Any], plain: Record) -> Focused:
+    if "doubt" in plan:
+        raise Doubt(plan["doubt"])
+    entered = list(plain.events(Entered))
+    if any(mark != CALLER for one in entered if not one.test for mark in one.marks):
+        raise Doubt("the changed code runs outside the tests too, as during an import")
+    seen = {mark for one in entered for mark in one.marks}
+    for name, marks in plan["functions"]:
+        if seen.isdisjoint(marks):
+            raise Doubt(f"no test was seen to run {name}")
+    # A test that died has said nothing, and so is not spared.
+    spared = {one.test for one in entered if one.test} - {one.test for one in entered if one.marks}
+    return Focused(
+        functions=tuple(dict.fromkeys(name for name, _ in plan["functions"])),
+        spared=tuple(sorted(spared)),
+        reaching=len({attempt.test for attempt in plain.attempts} - spared),
+    )
+
+
+WORK = _Reach()
