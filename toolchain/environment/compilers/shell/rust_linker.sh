@@ -8,8 +8,9 @@ for word in "$@"; do
 done
 [[ $library ]] || exec "${linker[@]}" "$@"
 
-# The names have a hash in them, which differs between versions of Rust.
-symbols=$(LC_ALL=C grep -azxE '_(ZN|R)\w*3std3sys\w*futex\w*' "$library" | tr '\0' '\n')
+# The names have a hash in them, which differs between versions of Rust. The archive's first member lists them.
+index_size=$(head -c 66 "$library" | tail -c 10)
+symbols=$(head -c $((68 + index_size)) "$library" | tr '\0' '\n' | LC_ALL=C grep -axE '_(ZN|R)\w*3std3sys\w*futex\w*')
 defines=() wraps=()
 for wanted in MUTEX_LOCK=5Mutex14lock_contended READ_LOCK=6RwLock14read_contended WRITE_LOCK=6RwLock15write_contended \
     ONCE_CALL=4Once4call ONCE_WAIT=4Once4wait WAIT=7Condvar4wait WAIT_TIMEOUT=7Condvar12wait_timeout; do
