@@ -37,7 +37,12 @@ def survey_repository(settings: Settings) -> Repository:
     project = settings.project
     package = (project / settings.values.package_dir).resolve()
     is_project = any((package / name).is_file() for name in ("pyproject.toml", "setup.py", "sanenv.toml"))
-    if not (is_project or settings.values.instrument or settings.values.build_command):
+    if not (
+        is_project
+        or settings.values.instrument
+        or settings.values.dependencies
+        or settings.values.build_command
+    ):
         raise ConfigError(f"{package} has no pyproject.toml or setup.py", "Run this in the project's folder.")
     root = next((folder for folder in (project, *project.parents) if (folder / ".git").exists()), project)
     requires = read_pyproject(package).get("build-system", {}).get("requires", [])

@@ -64,6 +64,9 @@ environment = _all(
         multiple=True,
         help="Build this dependency from source, instrumented, and count it as the project's own.",
     ),
+    click.option(
+        "--dependencies", is_flag=True, default=None, help="Do so with each native dependency that is loaded."
+    ),
     click.option("--out", type=FOLDER, help="Where findings.json and the logs go.  [default: .sanenv/last]"),
 )
 fail_on = click.option(
@@ -99,7 +102,7 @@ def to_repeat(flags: dict[str, Any]) -> list[str]:
         given = flags.get(name)
         for value in given if isinstance(given, tuple) else [] if given is None else [given]:
             words += [f"--{name}", str(value)]
-    return words
+    return words + ["--dependencies"] * bool(flags.get("dependencies"))
 
 
 def conclude(result: Result, all_frames: bool) -> NoReturn:

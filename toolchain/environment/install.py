@@ -10,14 +10,18 @@ from msgspec.structs import replace
 
 from toolchain.base.console import step
 from toolchain.base.errors import SetupError
+from toolchain.base.files import write_atomic
 from toolchain.environment import elf
 from toolchain.environment.building import backends
 from toolchain.environment.dependencies import Wanted, normalise, read_pyproject
 from toolchain.environment.dependencies.names import package_in, requirement_in
+from toolchain.environment.dependencies.search import runs_in_place
 from toolchain.environment.lockfile import Locked
 from toolchain.environment.model import Built, Workspace
 from toolchain.environment.releases import instrumented
 from toolchain.environment.releases.repositories import check_out
+from toolchain.environment.suspects.building import Suspects, instrument_suspects, nothing_to_check
+from toolchain.environment.suspects.choosing import installed_in
 from toolchain.environment.venvs import local, metadata
 from toolchain.environment.venvs.filling import install_dependencies
 from toolchain.environment.venvs.venv import Venv, recorded_files
@@ -52,7 +56,8 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
     else:
         wheels = []
         # A release of the project itself, given to --instrument, takes the place of the working tree.
-        if backends.is_package(workspace.package_copy) and declared not in needs.instrumented_names:
+        is_built = backends.is_package(workspace.package_copy) and not runs_in_place(workspace.settings)
+        if is_built and declared not in needs.instrumented_names:
             kept = None if rebuild or values.editable else next(work.glob("wheel/*.whl"), None)
             wheels.append(wheel := kept or _build(builder, work, locked))
             project = [metadata.wheel_name(wheel)]
@@ -60,16 +65,25 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
             needs.lines += metadata.requirements_of(wheel, version, extras, wanted.guessed_extras)
             for extra in (*wanted.dispensable_extras, *metadata.extras_named_in(needs.guesses, project[0])):
                 needs.guesses += metadata.requirements_of(wheel, version, (), [normalise(extra)])
-        elif not values.instrument:
+        elif not (values.instrument or backends.is_package(workspace.package_copy) or _has_needs(wanted)):
             raise SetupError(
                 f"{workspace.settings.project / values.package_dir} has no pyproject.toml or setup.py to build",
                 "Run sanenv in the project's folder, set package-dir, or name a package with --instrument.",
             )
         needs.instrument_the_rest(project)
         notes = needs.install(project, alone=not shares_venv)
-        venv.install_wheels([*needs.wheels, *wheels])
-    built = _survey(venv, builder, project, needs.instrumented)
-    return replace(built, notes=(*wanted.notes, *notes, *needs.broken_pins(built.instrumented)))
+        if wheels := [*needs.wheels, *wheels]:
+            venv.install_wheels(wheels)
+    own = [*project, *needs.instrumented_names]
+    suspects = instrument_suspects(venv, own, needs.lines) if values.dependencies else Suspects()
+    built = _survey(venv, builder, project, [*needs.instrumented, *suspects.built], suspects)
+    return replace(
+        built, notes=(*wanted.notes, *notes, *suspects.notes, *needs.broken_pins(built.instrumented))
+    )
+
+
+def _has_needs(wanted: Wanted) -> bool:
+    return any(not line.startswith("pytest") for line in wanted.lines)
 
 
 class _Needs:
@@ -119,6 +133,10 @@ class _Needs:
 
     def install(self, project: list[str], *more: str, alone: bool = False) -> list[str]:
         own = [*self.instrumented_names, *filter(None, project)]
+        if self.venv.workspace.settings.values.dependencies and self.wanted.locked:
+            pins = self.venv.workspace.folder / "project-pins.txt"
+            write_atomic(pins, "".join(f"{line}\n" for line in self.wanted.locked))
+            more = (*more, f'-c "{pins}"')
         return install_dependencies(
             self.venv,
             [*self.lines, *more],
@@ -161,6 +179,7 @@ def _survey(
     builder: Venv,
     project: list[str],
     dependencies: list[instrumented.Instrumented],
+    suspects: Suspects,
 ) -> Built:
     workspace, values = venv.workspace, venv.workspace.settings.values
     distributions, packages = venv.distributions(), venv.packages()
@@ -181,7 +200,7 @@ def _survey(
             }
     modules = sorted(set(filter(elf.is_library, paths)))
     if not modules:
-        raise SetupError(
+        raise nothing_to_check(venv, own, suspects.notes) or SetupError(
             "the build made no native module, so there is nothing to check",
             f"If the package falls back to pure Python when its compiler fails, see why in {workspace.log}. "
             "To check a dependency, name it with --instrument.",
@@ -194,6 +213,13 @@ def _survey(
         packages=packages,
         instrumented={name: packages[name] for name in own},
         local=local.states(origins),
+        suspects=suspects.names,
+        libraries={
+            library: f"{name} {one.version}"
+            for name, one in installed_in(venv).items()
+            if name not in project
+            for library in one.libraries
+        },
         own_packages=tuple(project),
         build_packages={} if builder is venv else builder.packages(),
         in_place=bool(values.build_command) and not project,

@@ -31,6 +31,7 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True):
     root: Path  # what is copied for the build: the project, or the repository round it
     build_options: dict[str, str]  # ASAN_OPTIONS and its kin while building
     check_flags: CheckFlags = CheckFlags()
+    command: tuple[str, ...] = ()  # of `sanenv run`; --dependencies follows its imports
 
     @property
     def venv(self) -> Path:
@@ -66,6 +67,8 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
     packages: dict[str, str] = {}  # all that is installed, by normalised name
     instrumented: dict[str, str] = {}  # those of them that were built here
     local: dict[str, str] = {}  # the state of each file or folder that a dependency came from
+    suspects: tuple[str, ...] = ()  # the packages that --dependencies built, or tried to
+    libraries: dict[str, str] = {}  # "NAME VERSION" for each ELF file of a dependency, by its installed name
     own_packages: tuple[str, ...] = ()
     build_packages: dict[str, str] = {}
     in_place: bool = False  # a build script left the modules in the copy, and installed nothing

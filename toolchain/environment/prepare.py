@@ -33,6 +33,7 @@ from toolchain.environment.compilers.wrappers import extension_flags, write_comp
 from toolchain.environment.dependencies import Wanted, find_test_dependencies, read_pyproject
 from toolchain.environment.install import install_project
 from toolchain.environment.model import Built, CheckFlags, Environment, Workspace
+from toolchain.environment.suspects.choosing import choose_suspects
 from toolchain.environment.variables import build_settings_from_environment, project_variables
 from toolchain.environment.venvs import local, probe
 from toolchain.environment.venvs.venv import Venv
@@ -78,10 +79,14 @@ def read_state(folder: Path) -> State:
 
 @contextmanager
 def prepare(
-    interpreter: Interpreter, settings: Settings, check_flags: CheckFlags, tools: Sequence[str] = ()
+    interpreter: Interpreter,
+    settings: Settings,
+    check_flags: CheckFlags,
+    tools: Sequence[str] = (),
+    command: Sequence[str] = (),
 ) -> Iterator[Environment]:
     """The environment, which no other sanenv changes or prunes until the block ends."""
-    workspace = _workspace(interpreter, settings, check_flags)
+    workspace = replace(_workspace(interpreter, settings, check_flags), command=tuple(command))
     name = workspace.folder.name
     with ExitStack() as held:
         with exclusive(lock_path(name), "this project's environment"):
@@ -141,7 +146,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
     # Scripts may have installed what they built with other flags.
     has_old_flags = before.flags != now.flags and bool(values.before_build or values.build_command)
     new_venv = rebuild is Rebuild.FROM_SCRATCH or has_old_flags or before.venv != now.venv
-    new_venv = new_venv or has_old_dependency or not built
+    new_venv = new_venv or has_old_dependency or not built or _has_other_suspects(venv, built)
     reinstalls = new_venv or (before.probe, before.tools) != (now.probe, now.tools)
     if rebuild is Rebuild.REPLAY:
         replayed = None if reinstalls else _replay(workspace, before, now, changed)
@@ -180,6 +185,11 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
     if values.locked:
         lockfile.check_installed(locked, built, settings.project)
     return built
+
+
+def _has_other_suspects(venv: Venv, built: Built) -> bool:
+    own = built.instrumented.keys() - set(built.suspects)
+    return venv.workspace.settings.values.dependencies and choose_suspects(venv, own) != built.suspects
 
 
 def _needed_rebuild(workspace: Workspace, before: State, now: State) -> Rebuild:
@@ -221,7 +231,8 @@ def _install(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked, *, r
 
 
 def _venv_key(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked) -> str:
-    return fingerprint(wanted, workspace.settings.values.instrument, locked.packages)
+    values = workspace.settings.values
+    return fingerprint(wanted, values.instrument, values.dependencies, locked.packages)
 
 
 def _build_key(workspace: Workspace, locked: lockfile.Locked) -> str:

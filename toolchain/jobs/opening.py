@@ -53,10 +53,14 @@ def checked_plan(settings: Settings) -> tuple[Plan, Resolved]:
 
 
 @contextmanager
-def open_environment(plan: Plan, settings: Settings, tools: Sequence[str] = ()) -> Iterator[Environment]:
+def open_environment(
+    plan: Plan, settings: Settings, tools: Sequence[str] = (), command: Sequence[str] = ()
+) -> Iterator[Environment]:
     with (
         provide(plan, settings.values) as interpreter,
-        prepare(interpreter, settings, stages.build_flags(interpreter, settings), tools) as environment,
+        prepare(
+            interpreter, settings, stages.build_flags(interpreter, settings), tools, command
+        ) as environment,
     ):
         yield environment
 
@@ -67,7 +71,7 @@ def open_run(settings: Settings, request: Request, tools: Sequence[str] = ()) ->
     # The old result goes first, so that a failure below cannot leave it standing as this run's.
     with claim_folder(out, is_default=not settings.values.out) as path:
         plan, profile = checked_plan(settings)
-        with open_environment(plan, settings, tools) as environment:
+        with open_environment(plan, settings, tools, request.command) as environment:
             watchers = plain_watchers(environment, profile, stages.watchers(environment))
             yield RunFolder(path, environment, profile, request, watchers, stages.claims(settings))
 

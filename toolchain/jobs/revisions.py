@@ -24,7 +24,7 @@ def flags_for_revision(settings: Settings) -> dict[str, Any]:
 
 def arguments_for_revision(arguments: Sequence[str], project: Path, revision: Path) -> list[str]:
     """pytest's, without the test files that the revision lacks, and with no path into the user's tree."""
-    words = []
+    words: list[str] = []
     for word in arguments:
         moved = word.replace(f"{project}/", f"{revision}/") if word != str(project) else str(revision)
         is_option_value = (

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from toolchain.base.console import say
 from toolchain.base.errors import ConfigError
 from toolchain.checks import stages
 from toolchain.findings.model import Result
+from toolchain.jobs.dependencies import overlooked, with_overlooked
 from toolchain.jobs.opening import (
     Finish,
     conclude_run,
@@ -60,12 +63,14 @@ def run_tests(
         is_misused = (
             tests.status == _PYTEST_USAGE_ERROR and not values.test_command and _rejected_arguments(folder)
         )
-        if not is_misused:
+        if is_misused:
+            conclude_run(folder, baseline)
+            raise ConfigError("pytest did not accept its arguments", "See its message above.")
+        if not (missed := overlooked(folder)):
             stages.run_passes(folder, suite)
-        result = conclude_run(folder, baseline, None if is_misused else finish)
-    if is_misused:
-        raise ConfigError("pytest did not accept its arguments", "See its message above.")
-    return result
+            return conclude_run(folder, baseline, finish)
+    say(f"the tests also loaded {', '.join(missed)}; starting again with that built", fresh_line=True)
+    return run_tests(settings, invocation, pytest_args, jobs, shard, only, finish)
 
 
 def plan_suite(
@@ -105,7 +110,7 @@ def run_command(settings: Settings, invocation: Sequence[str], command: Sequence
     with open_run(settings, request) as folder:
         with folder.step() as step:
             step.status = launch(folder, Start(command, user_variables(folder), Path.cwd()))
-        return conclude_run(folder, baseline)
+        return conclude_run(folder, baseline, partial(with_overlooked, overlooked(folder)))
 
 
 def shell_variables(settings: Settings, invocation: Sequence[str]) -> dict[str, str]:

@@ -53,6 +53,7 @@ class SettingsFile(Table, frozen=True):
     baseline: str = ""
     fail_on: Literal["high", "medium", "low"] | None = None
     instrument: tuple[str, ...] = ()
+    dependencies: bool = False
     test_requires: tuple[str, ...] | None = None
     test_extras: tuple[str, ...] | None = None
     test_groups: tuple[str, ...] | None = None

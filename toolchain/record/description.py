@@ -47,6 +47,7 @@ class Description(Request, frozen=True, kw_only=True):
     wraps_usually: bool = False
     packages: dict[str, str] = {}
     instrumented: dict[str, str] = {}
+    libraries: dict[str, str] = {}  # as in Built
     modules: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     source_roots: tuple[str, ...] = ()

@@ -41,6 +41,7 @@ def describe(
         wraps_usually=built.wraps_usually,
         packages=built.packages,
         instrumented=built.instrumented,
+        libraries=built.libraries,
         modules=built.modules,
         names=built.names,
         source_roots=tuple(dict.fromkeys([*(str(root.resolve()) for root in roots), *built.source_roots])),

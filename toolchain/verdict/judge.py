@@ -12,6 +12,7 @@ from toolchain.record.model import Record
 from toolchain.verdict import (
     cycles,
     deaths,
+    distributions,
     hints,
     legibility,
     modules,
@@ -49,7 +50,7 @@ def judge(record: Record, rules_of_checks: Iterable[Rule] = ()) -> Result:
     for rule in RULES:
         result = rule(record, result)
     result = marked(result, TESTS)
-    for rule in rules_of_checks:
+    for rule in (*rules_of_checks, distributions.rule):
         result = rule(record, result)
     return replace(
         result, problems=tuple(dict.fromkeys(result.problems)), notes=tuple(dict.fromkeys(result.notes))

@@ -4,7 +4,6 @@ from typing import Any
 
 from toolchain.checks.reach.inside.events import CALLER, Entered, Focused
 from toolchain.checks.reach.sources import Doubt, callers_of, changed_functions
-from toolchain.checks.references import REFERENCES
 from toolchain.checks.registry import CHECKS
 from toolchain.checks.work import Work
 from toolchain.environment.model import CheckFlags, Environment
@@ -27,8 +26,12 @@ _MOST_MARKS = 255  # a mark is a byte
 
 class _Reach(Work):
     def build_flags(self, interpreter: Interpreter, settings: Settings) -> CheckFlags:
-        has_them = REFERENCES.of(settings) and interpreter.recipe.runtime == "address"
-        return CheckFlags(_FLAGS[interpreter.compiler.family] if _is_on(settings) and not has_them else ())
+        if not _is_on(settings):
+            return CheckFlags()
+        flags = _FLAGS[interpreter.compiler.family]
+        others = (check.work.build_flags(interpreter, settings) for check in CHECKS if check.work is not self)
+        # Flags that are there already would only make for another build.
+        return CheckFlags(() if any(flags[-1] in one.compile for one in others) else flags)
 
     def watchers(self, environment: Environment) -> Watchers:
         if not _is_on(environment.settings):

@@ -17,15 +17,15 @@ from toolchain.environment.dependencies.pip_arguments import Flattened
 from toolchain.environment.dependencies.uv_sources import workspace_root
 
 
-def locked_versions(project: Project, names: Collection[str]) -> list[str]:
-    """For each of these packages, what the first file that names it says."""
+def locked_versions(project: Project, names: Collection[str] | None) -> list[str]:
+    """For each of these packages, or with None for all, what the first file that names it says."""
     found: dict[str, list[str]] = {}
     for folder in dict.fromkeys([*project.folders, workspace_root(project.package)]):
         for file, read in _READERS.items():
-            if names and (folder / file).is_file():
+            if (names is None or names) and (folder / file).is_file():
                 lines: dict[str, list[str]] = {}
                 for one in filter(None, map(requirement_in, read(folder / file, project))):
-                    if normalise(one.name) in names and one.specifier:
+                    if (names is None or normalise(one.name) in names) and one.specifier:
                         one.extras = set()
                         lines.setdefault(normalise(one.name), []).append(str(one))
                 found = lines | found
@@ -44,7 +44,7 @@ def _from_toml(path: Path, project: Project) -> Iterator[str]:
         yield f"{line} ; {' or '.join(usable)}" if usable else line
 
 
-def _from_pipenv(path: Path, project: Project) -> Iterator[str]:
+def from_pipenv(path: Path, project: Project) -> Iterator[str]:
     try:
         document = msgspec.json.decode(read_bytes(path), type=dict[str, dict[str, Any]])
     except msgspec.DecodeError as error:
@@ -62,6 +62,6 @@ def _from_requirements(path: Path, project: Project) -> Iterator[str]:
 
 _READERS = {
     **dict.fromkeys(("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml"), _from_toml),
-    "Pipfile.lock": _from_pipenv,
+    "Pipfile.lock": from_pipenv,
     **dict.fromkeys(("requirements.txt", "constraints.txt"), _from_requirements),
 }

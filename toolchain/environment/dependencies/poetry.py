@@ -20,12 +20,12 @@ def declared(project: Project) -> Iterator[Declared]:
         yield Declared(
             source="Poetry's settings",
             folder=project.package,
-            arguments=tuple(line for package in group.content for line in _lines(package, group)),
+            arguments=tuple(line for package in group.content for line in lines(package, group)),
             for_development=name == "dev",
         )
 
 
-def _lines(package: str, group: Table) -> Iterator[str]:
+def lines(package: str, group: Table) -> Iterator[str]:
     given = group.get(package, str | dict[str, Any] | list[dict[str, Any]])
     if isinstance(given, str):
         yield package + ",".join(specifiers(given))

@@ -21,6 +21,7 @@ from toolchain.environment.dependencies import (
     tests_require,
     tox,
 )
+from toolchain.environment.dependencies.application import is_application, runtime_requirements
 from toolchain.environment.dependencies.documents import Table, read_pyproject
 from toolchain.environment.dependencies.locks import locked_versions
 from toolchain.environment.dependencies.model import Declared, Plugin, Project, Wanted
@@ -39,8 +40,18 @@ _OLDEST_PYTEST = 7  # that the probe works in
 def find_test_dependencies(settings: Settings, files: Iterable[str] | None = None) -> Wanted:
     """`files` are the project's, if they have been listed already."""
     project = project_of(settings)
-    names = set(filter(None, map(package_in, settings.values.instrument)))
-    return replace(_for_tests(project, settings, files), locked=tuple(locked_versions(project, names)))
+    values, wanted = settings.values, _for_tests(project, settings, files)
+    if values.dependencies or runs_in_place(settings):
+        wanted = replace(wanted, lines=tuple(dict.fromkeys([*runtime_requirements(project), *wanted.lines])))
+    names = None if values.dependencies else set(filter(None, map(package_in, values.instrument)))
+    return replace(wanted, locked=tuple(locked_versions(project, names)))
+
+
+def runs_in_place(settings: Settings) -> bool:
+    """An application is not built. With no dependency to check, its needs are installed only to name some."""
+    values = settings.values
+    is_chosen = values.dependencies or not values.instrument
+    return is_chosen and not values.build_command and is_application(settings.project / values.package_dir)
 
 
 def _for_tests(project: Project, settings: Settings, files: Iterable[str] | None) -> Wanted:

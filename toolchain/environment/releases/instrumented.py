@@ -72,11 +72,16 @@ def _local_path(requirement: str, project: Path) -> Path | None:
     return next((path.resolve() for path in (Path(text), project / text) if path.exists()), None)
 
 
-def instrumented_wheel(requirement: str, workspace: Workspace, pins: Mapping[str, str]) -> Instrumented:
+def instrumented_wheel(
+    requirement: str, workspace: Workspace, pins: Mapping[str, str], options: Sequence[str] = ()
+) -> Instrumented:
+    """`options` are lines of a requirements file that say where to look."""
     values, project = workspace.settings.values, workspace.settings.project
+    if requirement.partition("#")[0].endswith(".whl"):
+        raise SetupError(f"--instrument: '{requirement}' has no source release", "Give an sdist instead.")
     path = _local_path(requirement, project)
     path = path and local.original(path, workspace)
-    release = local_source(path) if path else _resolve(requirement, workspace, pins)
+    release = local_source(path) if path else _resolve(requirement, workspace, pins, options)
     flags = extension_flags(workspace)
     key = fingerprint(workspace.interpreter.plan.key, flags, values.environment, release.key)
     (store_root() / "wheels").mkdir(exist_ok=True)
@@ -100,13 +105,15 @@ def instrumented_wheel(requirement: str, workspace: Workspace, pins: Mapping[str
     return Instrumented(wheel, source.resolve(), release.path)
 
 
-def _resolve(requirement: str, workspace: Workspace, pins: Mapping[str, str]) -> Source:
+def _resolve(
+    requirement: str, workspace: Workspace, pins: Mapping[str, str], options: Sequence[str]
+) -> Source:
     if requirement.startswith("-"):
         raise ConfigError(
             f"--instrument: '{requirement}' is not a requirement", "Write NAME or NAME==VERSION."
         )
     wanted, pinned, answer = (workspace.folder / name for name in ("wanted.txt", "pinned.txt", "pylock.toml"))
-    write_atomic(wanted, f"{requirement}\n")
+    write_atomic(wanted, "".join(f"{line}\n" for line in (*options, requirement)))
     write_atomic(pinned, "".join(f"{name}=={version}\n" for name, version in pins.items()))
     answer.unlink(missing_ok=True)
     venv = Venv(workspace, workspace.venv)
