@@ -19,7 +19,7 @@ def hostile():
     frame = api.Frame(function=text, file=text, line=1, module=text)
     stacks = (api.Stack(role=text, label=text, frames=(frame,)),) * 2
     words = dict.fromkeys(
-        ("id", "kind", "message", "function", "file", "object_type", "reproduce", "reason"), text
+        ("id", "kind", "message", "function", "file", "object_type", "reproduce", "reason", "script"), text
     )
     finding = api.Finding(
         sanitizer="thread", line=1, bytes=1, stacks=stacks, tests=(text,), phases=(text,), **words

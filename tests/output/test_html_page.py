@@ -2,11 +2,12 @@
 
 import itertools
 import json
+import re
 import subprocess
 
 import pytest
 from msgspec.structs import replace
-from output_samples import MIXED, RING_SOURCE, hostile
+from output_samples import MIXED, RING_SOURCE, hostile, many
 from support import need
 
 from toolchain import api
@@ -15,6 +16,11 @@ from toolchain.findings import model
 pytestmark = pytest.mark.quick
 
 SHOWN = "[...document.querySelectorAll('.finding')].filter(f => f.offsetHeight).map(f => f.id.slice(2))"
+INDEXED = (
+    "[...document.querySelectorAll('a.row')].filter(r => r.offsetHeight).map(r => +r.firstChild.textContent)"
+)
+OPEN = "[...document.querySelectorAll('.finding[open]')].map(f => f.id.slice(2))"
+SCRIPT = 'import ring\n\nif 1 < 2:\n\tring.peek("""##[a]\n::b</pre>&amp;""")\n'
 
 
 class Browser:
@@ -61,7 +67,7 @@ class Browser:
             self.receive()
 
     def run(self, script):
-        reply = self.call("Runtime.evaluate", expression=script, returnByValue=True)
+        reply = self.call("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
 
@@ -114,6 +120,67 @@ def test_filters(browser):
     assert browser.run("document.querySelector('output').textContent") == "1 of 6 shown"
 
 
+@pytest.fixture(scope="module")
+def of_a_run():
+    first, second, *rest = MIXED.findings
+    run = model.RunInfo(instrumented={"ring": "2.1"}, commit="ab" * 20 + "-dirty")
+    return replace(
+        MIXED,
+        findings=(
+            replace(first, check="misuse", reproducer="r.py", script=SCRIPT),
+            replace(second, details={"distribution": "flags 1.0"}),
+            *rest,
+        ),
+        runs=(run,),
+        left=(model.Left(check="references", name="tests/test_a.py::test_slow", reason="out of time"),),
+        misuse=model.VariedCalls(left=(model.LeftCallable(callable="ring.spawn", reason="it forks"),)),
+    )
+
+
+def test_it_opens_on_the_project_and_an_index_that_follows_the_filters(browser, of_a_run):
+    browser.open(of_a_run)
+    assert "ring 2.1 at abababababab, with uncommitted changes" in browser.run("document.title")
+    assert browser.run("document.querySelector('#index').getBoundingClientRect().bottom < innerHeight")
+    for name, text, numbers in (
+        ("severity", "medium", [4, 5, 6]),
+        ("check", "misuse", [1]),
+        ("file", "/build/src/names.c", [5, 6]),
+        ("owner", "flags 1.0", [2]),
+    ):
+        browser.choose(name, text)
+        assert browser.run(INDEXED) == numbers
+        assert browser.run(SHOWN) == [of_a_run.findings[number - 1].id for number in numbers]
+        browser.choose(name, "all")
+    left = browser.run("document.querySelector('#left').textContent")
+    assert "tests/test_a.py::test_slow" in left and "ring.spawn" in left
+
+
+def test_collapse_all_and_open_one_from_the_index(browser, of_a_run):
+    browser.open(of_a_run)
+    for _ in range(2):  # the second time, the address does not change
+        browser.run("document.querySelector('#collapse').click()")
+        assert browser.run(OPEN) == []
+        browser.run("document.querySelectorAll('a.row')[2].click(); new Promise(done => setTimeout(done))")
+        assert browser.run(OPEN) == ids("bump")
+
+
+def test_the_script_and_the_commands_are_copied_as_they_are(browser, of_a_run):
+    browser.open(of_a_run)
+    browser.run("navigator.clipboard.writeText = async (text) => (window.copied ??= []).push(text)")
+    browser.run("document.querySelector('.finding').querySelectorAll('.copy').forEach(b => b.click())")
+    script, *commands = browser.run("copied")
+    assert script == SCRIPT and f"sanenv rerun {of_a_run.findings[0].id}" in commands
+    assert not re.search(r"(?m)##\[|^::", api.render(of_a_run, "html"))
+
+
+def test_a_thousand_findings_are_laid_out_only_where_they_are_in_view(browser):
+    browser.open(many(1000))
+    assert len(browser.run(INDEXED)) == 1000
+    browser.run("document.querySelector('#expand').click()")
+    drawn = "[...document.querySelectorAll('.stacks')].filter(e => e.checkVisibility({contentVisibilityAuto: true}))"
+    assert browser.run(f"{drawn}.length") < 100
+
+
 def test_stacks_stand_side_by_side_with_source_and_leaks_are_charted(browser, tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/ring.c").write_text(RING_SOURCE)
@@ -125,7 +192,8 @@ def test_stacks_stand_side_by_side_with_source_and_leaks_are_charted(browser, tm
     assert len({top for _, top in hits}) == 1
     large, small = browser.run("[...document.querySelectorAll('.track span')].map(e => e.offsetWidth)")
     assert large / small == pytest.approx(640 / 64, rel=0.05)
-    unfolded = "document.body.innerText.includes('_PyEval_EvalFrameDefault')"
+    names = "[...document.querySelectorAll('.name')].filter(e => e.checkVisibility()).map(e => e.textContent)"
+    unfolded = f"{names}.includes('_PyEval_EvalFrameDefault')"
     assert not browser.run(unfolded)
     browser.run("document.querySelectorAll('.fold summary').forEach(summary => summary.click())")
     assert browser.run(unfolded)

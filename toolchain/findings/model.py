@@ -85,6 +85,7 @@ class Finding(Report, frozen=True, kw_only=True):
     line: int | None = None
     severity: Severity | None = None  # None only in older files, until they are read
     takes: str = ""  # what it takes to happen
+    script: str | None = None  # the text of `reproducer`, unless it is long
     # Set when the reports had different stacks: a rule may hide some and leave the others.
     variants: tuple[Report, ...] = ()
     rule: str | None = None  # under `suppressed`: the rule's text, or "baseline"
@@ -133,7 +134,6 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] | None = None  # I and N, from 1
     suite: str = ""  # a hash of all collected test ids, equal across the shards of one run
     status: int = 0  # the command's own failure, where test counts and findings do not explain it
-    version: str = ""  # the project's
     commit: str = ""  # of its checkout; ends in "-dirty" if tracked files differed
     wraps_usually: bool = False  # the project's usual build has -fwrapv, and this one had not
     source_roots: tuple[str, ...] = ()  # where frames' relative file names can be found

@@ -19,6 +19,7 @@ from toolchain.findings.grouping.tally import Tally
 from toolchain.findings.logs.parse import parse_stream
 from toolchain.findings.model import Problem, Report, Result
 from toolchain.findings.vocabulary.origin import NO_CONTEXT
+from toolchain.inputs.scripts import with_scripts
 from toolchain.inputs.unpack import RESULT_FILE, SESSION_FILE, Damaged, Member, Unpacker, choose
 from toolchain.symbols.symbolize import enrich
 
@@ -128,7 +129,8 @@ class _Loader:
         start = decode(member.start[:8192])
         file_name = member.name.rpartition("/")[2]
         if _is_result(file_name, start, named=named):
-            self.results.append(codec.decode(_whole(member), member.name))
+            result, path = codec.decode(_whole(member), member.name), Path(member.name)
+            self.results.append(with_scripts(result, path.parent) if os.path.isfile(path) else result)
         elif member.binary or not self._log(member, doubtful=len(_CONTROL.findall(start)) > len(start) / 25):
             if named:
                 raise ConfigError(f"{member.name}: a binary file, not a log", "Give the sanitizer's output.")

@@ -18,6 +18,7 @@ from toolchain.findings.grouping.merge import apply_baseline
 from toolchain.findings.model import Result
 from toolchain.inputs.loading import load_inputs
 from toolchain.inputs.results_folder import judge_record
+from toolchain.inputs.scripts import with_scripts
 from toolchain.inputs.suppression_files import load_files
 from toolchain.interpreter import preflight
 from toolchain.interpreter.model import Plan
@@ -88,6 +89,7 @@ def conclude_run(folder: RunFolder, baseline: Result | None, finish: Finish | No
     result = replace(judge_record(record).result, fail_on=folder.environment.settings.values.fail_on)
     result = apply_baseline(result, baseline) if baseline else result
     result = finish(result, folder.environment) if finish else result
+    result = with_scripts(result, folder.path)
     write_durations(folder.path, record)
     write_atomic(folder.path / RESULT, encode(result))
     for path in (folder.path, *(folder.path / PASSES / name for name in record.passes)):

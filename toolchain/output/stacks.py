@@ -91,6 +91,10 @@ def finding_place(finding: Finding, sources: SourceFiles) -> str:
     return frame_place(Frame(function=finding.function, file=finding.file, line=finding.line), sources)
 
 
+def finding_file(finding: Finding, sources: SourceFiles) -> str:
+    return frame_place(Frame(function=finding.function, file=finding.file), sources)
+
+
 def _python_frames(stack: Stack) -> list[int]:
     """The places of the Python frames, those outside the standard library and other packages first."""
     files = {index: frame.file or "" for index, frame in enumerate(stack.frames) if frame.origin == "python"}

@@ -9,7 +9,7 @@ from typing import Any
 from toolchain.base.errors import Exit
 from toolchain.checks.registry import CHECKS
 from toolchain.findings import severity
-from toolchain.findings.model import Finding, Problem, Result, TestCounts
+from toolchain.findings.model import Finding, Left, Module, Problem, Result, RunInfo, TestCounts, VariedCalls
 from toolchain.output.wording import counted, sentence, title
 
 _MOST_LISTED = 8
@@ -35,6 +35,18 @@ def verdict(result: Result) -> str:
     return "No findings (exit 0)" if result.runs else "No sanitizer report in the input (exit 0)"
 
 
+def subjects(result: Result) -> list[str]:
+    """What was tested: each project with its version and commit."""
+    return list(dict.fromkeys(filter(None, map(_subject, result.runs))))
+
+
+def _subject(run: RunInfo) -> str:
+    names = [f"{name} {version}" for name, version in run.instrumented.items()]
+    commit, _, dirty = run.commit.partition("-")
+    state = f" at {commit[:12]}{', with uncommitted changes' if dirty else ''}" if commit else ""
+    return (", ".join(names) or run.project.rpartition("/")[2]) + state
+
+
 def overview(result: Result) -> list[tuple[str, str]]:
     """Labelled lines: what ran, what was left out of the verdict, and what was and was not checked."""
     rows = []
@@ -55,15 +67,19 @@ def overview(result: Result) -> list[tuple[str, str]]:
     rows += [("fixed", f"{title(finding)} [{finding.id}]") for finding in result.fixed]
     rows += _mended(result.mended_rules)
     rows += [*_checked(result), *(row for check in CHECKS for row in check.summary(result))]
-    if result.left:
-        rows.append(("left", f"`sanenv report --left` names the {len(result.left):,} that were not checked"))
+    if left := sum(map(len, left_by_reason(result).values())):
+        rows.append(("left", f"`sanenv report --left` names the {left:,} that were not checked"))
     return rows + [("note", note) for note in result.notes]
 
 
 def left_by_reason(result: Result) -> dict[tuple[str, str], list[str]]:
     """The names of what was not checked, by check and reason."""
+    lefts = list(result.left)
+    for check in Result.__struct_fields__:
+        if isinstance(varied := getattr(result, check), VariedCalls):
+            lefts += (Left(check=check, name=one.callable, reason=one.reason) for one in varied.left)
     names: dict[tuple[str, str], list[str]] = {}
-    for left in result.left:
+    for left in dict.fromkeys(lefts):
         names.setdefault((left.check, left.reason), []).append(left.name)
     return names
 
@@ -132,13 +148,22 @@ def _checked(result: Result) -> list[tuple[str, str]]:
         chosen = sorted(
             (m for m in result.modules if m.instrumented == instrumented), key=lambda m: m.origin != "project"
         )
-        names = list(dict.fromkeys(m.path.rpartition("/")[2].partition(".")[0] for m in chosen))
+        names = list(dict.fromkeys(map(_module_name, chosen)))
         if names:
             more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
             rows.append((label, f"{', '.join(names[:_MOST_LISTED])}{more} ({remark})"))
     if not result.runs and not result.modules and not result.findings and not result.exit_code:
         rows.append(("not checked", "whether a sanitizer was active: a log cannot show that"))
     return list(dict.fromkeys(rows))
+
+
+def _module_name(module: Module) -> str:
+    """A dependency's path starts at site-packages, and so gives the name under which it is imported."""
+    *folders, file = module.path.split("/")
+    is_imported = all(map(str.isidentifier, folders)) and (
+        module.origin != "project" or not module.instrumented
+    )
+    return ".".join([*(folders if is_imported else ()), file.partition(".")[0]])
 
 
 def _listing(kinds: Counter[Any]) -> str:

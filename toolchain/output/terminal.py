@@ -34,7 +34,7 @@ def show_left(result: Result) -> None:
         page.line(("strong", f"{check}: {reason}"))
         for name in names:
             page.line(("", f"  {name}"))
-    write_stdout(page.text() if result.left else "No check left anything out.\n")
+    write_stdout(page.text() if summary.left_by_reason(result) else "No check left anything out.\n")
 
 
 def page_for_stdout(sources: SourceFiles, *, all_frames: bool = False) -> Page:

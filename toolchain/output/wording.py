@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from toolchain.checks.registry import KINDS
-from toolchain.findings import hints, severity
+from toolchain.findings import hints, owners, severity
 from toolchain.findings.identity import identify, place
 from toolchain.findings.model import Finding, Injected, Report
 from toolchain.findings.vocabulary import failures, uninitialised
@@ -50,6 +50,7 @@ _WRAPV = (
     "CPython, so the value wraps there; other compilers and build tools do not promise that."
 )
 _MOST_OTHERS = 3
+_PLAIN_OWNERS = (owners.PROJECT, owners.SANITIZER, owners.UNKNOWN)
 
 
 def shorten(text: str, limit: int) -> str:
@@ -226,6 +227,7 @@ def facts(finding: Finding, most_tests: int) -> list[tuple[str, list[str]]]:
     takes = severity.of(finding).takes
     rows = [
         ("takes", [takes if takes not in sentence(finding) else ""]),
+        ("owner", [whose if (whose := owners.owner(finding)) not in _PLAIN_OWNERS else ""]),
         ("source", [str(finding.details.get("source", ""))]),
         ("also", other_faults(finding)),
         ("also at", other_places(finding)),
@@ -234,6 +236,7 @@ def facts(finding: Finding, most_tests: int) -> list[tuple[str, list[str]]]:
         ("then", [str(finding.details.get("then", ""))]),
         ("tests", tests),
         ("during", [", ".join(finding.phases)]),
+        ("script", [finding.reproducer or ""]),
         ("rerun", [finding.reproduce or ""]),
         ("rule", [rule or ""]),
         ("reason", [finding.reason or ""]),

@@ -48,6 +48,7 @@ class Description(Request, frozen=True, kw_only=True):
     packages: dict[str, str] = {}
     instrumented: dict[str, str] = {}
     libraries: dict[str, str] = {}  # as in Built
+    commit: str = ""  # as in RunInfo
     modules: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     source_roots: tuple[str, ...] = ()

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import re
+import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 
+from toolchain.base.git import git
+from toolchain.base.home import store_root
 from toolchain.environment.model import Environment
 from toolchain.findings.needs import ASSERTIONS
 from toolchain.recipe.model import Recipe
@@ -42,6 +47,7 @@ def describe(
         packages=built.packages,
         instrumented=built.instrumented,
         libraries=built.libraries,
+        commit=_commit(settings.project),
         modules=built.modules,
         names=built.names,
         source_roots=tuple(dict.fromkeys([*(str(root.resolve()) for root in roots), *built.source_roots])),
@@ -51,6 +57,17 @@ def describe(
         suppressions=tuple(map(str, (*settings.suppressions, *profile.suppressions))),
         baseline=values.baseline,
     )
+
+
+def _commit(project: Path) -> str:
+    """The store may lie inside a checkout, which says nothing of a release that was unpacked there."""
+    folders = (project,) if project.is_relative_to(store_root()) else (project, *project.parents)
+    if not shutil.which("git") or not any((folder / ".git").exists() for folder in folders):
+        return ""
+    flags = ("--porcelain=v2", "--branch", "--no-ahead-behind", "-uno", "--ignore-submodules=dirty")
+    status = git(project, "status", *flags, "--", ".", timeout=10).stdout
+    head = re.search(r"(?m)^# branch\.oid ([0-9a-f]+)$", status)
+    return head[1] + "-dirty" * bool(re.search(r"(?m)^[^#]", status)) if head else ""
 
 
 def _blind_spots(recipe: Recipe) -> Iterator[str]:

@@ -27,7 +27,7 @@ def of_frame(frame: Frame, sources: SourceFiles) -> Location | None:
     line = max(frame.line or 1, 1)
     found = sources.find(frame)
     if found and (inside := sources.relative(frame)):
-        return Location(_from_repository(found) or inside, line)
+        return Location(from_repository(found) or inside, line)
     path = _CHECKOUT.sub("", posixpath.normpath(frame.file.replace("\\", "/")))
     path = re.sub(r"^(?:[A-Za-z]:)?/+|^(?:\.\./)+", "", path)
     return Location(path, line) if path not in ("", ".", "..") else None
@@ -48,10 +48,10 @@ def of_finding(finding: Finding, sources: SourceFiles) -> Location:
 
 def of_project() -> Location:
     name = next((name for name in _PROJECT_FILES if os.path.isfile(name)), _PROJECT_FILES[0])
-    return Location(_from_repository(Path(name)) or name, 1)
+    return Location(from_repository(Path(name)) or name, 1)
 
 
-def _from_repository(path: Path) -> str | None:
+def from_repository(path: Path) -> str | None:
     """The project may be a folder of a larger repository."""
     real = path.resolve()
     top = next((folder for folder in real.parents if os.path.exists(folder / ".git")), None)

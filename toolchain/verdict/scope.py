@@ -19,6 +19,7 @@ def rule(record: Record, result: Result) -> Result:
         checks=description.checks,
         packages=description.packages,
         instrumented=description.instrumented,
+        commit=description.commit,
         complete=is_whole and not any(one.outcome == "failed" for one in record.not_collected),
         shard=description.shard,
         suite=selection.suite if selection else "",

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from toolchain.base.errors import SetupError
 from toolchain.base.files import remove_tree, write_atomic
+from toolchain.base.home import store_root
 from toolchain.checks.coverage.gcov import measure
 from toolchain.checks.coverage.inside.watcher import LinesCounted
 from toolchain.findings.model import FileCoverage
@@ -14,6 +15,7 @@ from toolchain.interpreter import host
 from toolchain.interpreter.compiler_model import Compiler
 from toolchain.run.folder import RunFolder
 from toolchain.run.pytest_runner import Suite
+from toolchain.symbols.location import from_repository
 
 WATCHER = "coverage.watcher"
 LCOV = "coverage.lcov"
@@ -29,7 +31,8 @@ def measure_coverage(folder: RunFolder, suite: Suite) -> None:
     folder.write(
         LinesCounted(files=tuple((one.file, one.covered, one.missed) for one in files), unread=tuple(unread))
     )
-    write_atomic(folder.path / LCOV, _as_lcov(files).encode("utf-8", "surrogateescape"))
+    lcov = _as_lcov(files, description.source_roots)
+    write_atomic(folder.path / LCOV, lcov.encode("utf-8", "surrogateescape"))
 
 
 def _gcov(compiler: Compiler) -> list[str]:
@@ -43,10 +46,13 @@ def _gcov(compiler: Compiler) -> list[str]:
     return [program, *words]
 
 
-def _as_lcov(files: Iterable[FileCoverage]) -> str:
+def _as_lcov(files: Iterable[FileCoverage], roots: Sequence[str]) -> str:
+    """Coverage services want paths from the repository, of which the project may be one folder."""
     lines = []
     for one in files:
         counts = dict.fromkeys(one.missed, 0) | dict.fromkeys(one.covered, 1)
-        lines += [f"SF:{one.file}", *(f"DA:{line},{counts[line]}" for line in sorted(counts))]
+        found = next((path for root in roots if (path := Path(root, one.file)).is_file()), None)
+        in_checkout = found and not found.is_relative_to(store_root().resolve()) and from_repository(found)
+        lines += [f"SF:{in_checkout or one.file}", *(f"DA:{line},{counts[line]}" for line in sorted(counts))]
         lines += [f"LF:{len(counts)}", f"LH:{len(one.covered)}", "end_of_record"]
     return "".join(f"{line}\n" for line in lines)

@@ -117,3 +117,7 @@ GLUE_FILE = re.compile(
 # it names the function whose arguments or result were being converted.
 GLUE_IN_CRATE = re.compile(r"::(?:_PYO3_DEF|INTRINSIC_ITEMS|py_methods::ITEMS)::")
 CRATE_FILE = re.compile(r"/registry/src/[^/]+-[0-9a-f]{16}/|/git/checkouts/[^/]+-[0-9a-f]{16}/|^/rust/deps/")
+# Where projects keep copies of other libraries. The group is the library's name.
+VENDORED = re.compile(
+    r"(?i)(?:^|/)(?:third[-_]?party|3rd[-_]?party|_?vendor(?:ed)?|extern(?:als?)?|_?deps|subprojects)/([^/.]+)"
+)
