@@ -16,6 +16,7 @@ _FOLDERS = (
     "reach",  # first, since it tells the others what to try
     "error_paths",
     "references",
+    "calls",
     "coverage",  # last, so that it counts the lines of every pass
 )
 

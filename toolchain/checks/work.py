@@ -21,6 +21,7 @@ class Again(NamedTuple):
 
     flags: dict[str, Any]  # beside the original run's, in which every check is first switched off
     tests: tuple[str, ...] | None  # None for all that the original run ran
+    runs_scripts: bool = False  # the finding's reproducers too, after those tests
 
 
 class Work:

@@ -14,10 +14,13 @@ from toolchain.base.errors import Exit, SetupError
 from toolchain.base.files import write_atomic
 from toolchain.base.process import Command, capture, run_in_foreground
 from toolchain.checks import stages
+from toolchain.checks.calls.passes import confirm
 from toolchain.checks.work import Again
 from toolchain.findings import stops
 from toolchain.findings.model import Finding
+from toolchain.findings.needs import found_by
 from toolchain.jobs.opening import open_run
+from toolchain.jobs.replay import scripts_of
 from toolchain.jobs.rerun import Case, run_again, settings_for, ways_to_show
 from toolchain.jobs.testing import plan_suite
 from toolchain.record.description import Request
@@ -42,6 +45,7 @@ def debug(case: Case, gdb_args: Sequence[str]) -> int:
     gdb = _find_gdb()
     case, way = _in_todays_build(case)
     finding, description = case.finding, case.description
+    scripts = scripts_of(finding, case.folder)[:1]
     # LeakSanitizer stops the process as a debugger does, and only one of them can.
     profile = [*settings_for(case, way, "debug").values.profile, "no-leaks"]
     settings = settings_for(case, way, "debug", profile=profile, timeout=0)
@@ -59,7 +63,9 @@ def debug(case: Case, gdb_args: Sequence[str]) -> int:
                 step.status = launch_once(folder, suite, suite.selection)
         folder.launcher = under_gdb
         try:
-            if finding.injected:
+            if way.runs_scripts:
+                confirm(folder, found_by(finding), scripts)
+            elif finding.injected:
                 stages.run_passes(folder, suite)
             elif description.command:
                 launch(folder, Start(description.command, user_variables(folder), Path.cwd()))
@@ -120,7 +126,7 @@ def _run_gdb(
         "stops": stops.stops(finding),
         "at_once": stops.is_reported_at_once(finding),
         "is_fatal": finding.sanitizer == "address" and not finding.injected,
-        "in_a_test": bool(finding.tests) and not finding.injected,
+        "in_a_test": bool(finding.tests) and not (finding.injected or finding.reproducer),
         "copies": list(copies),
         "sources": str(workspace.root),
         "variables": withheld,

@@ -14,11 +14,14 @@ from toolchain.base.errors import ConfigError
 from toolchain.base.files import fingerprint
 from toolchain.base.home import store_root
 from toolchain.checks import stages
+from toolchain.checks.calls import UNCONTAINED
 from toolchain.checks.registry import OPTIONS, load_settings
 from toolchain.checks.work import Again
 from toolchain.findings.lookup import find, is_number
 from toolchain.findings.model import Finding, Result
+from toolchain.findings.needs import found_by
 from toolchain.inputs.loading import load_inputs
+from toolchain.jobs.replay import replay, scripts_of
 from toolchain.jobs.testing import run_command, run_tests
 from toolchain.recipe.settings import Settings
 from toolchain.record.description import FILE, FORMAT, Description, read_description
@@ -110,6 +113,13 @@ def ways_to_show(case: Case) -> list[Again]:
 def run_again(case: Case, way: Again) -> Rerun:
     settings, description = settings_for(case, way, "rerun"), case.description
     had = _attempts(case.folder)  # before the run, which may be in the same folder
+    if way.runs_scripts:
+        scripts, tests = scripts_of(case.finding, case.folder), way.tests or ()
+        now, unproven = replay(settings, description, found_by(case.finding), scripts, tests)
+        has = _attempts(settings.out)
+        return judge_rerun(
+            replace(case.finding, tests=tests if has else ()), case.result, now, had, has, unproven
+        )
     if description.command:
         now = run_command(settings, description.invocation, description.command)
     else:
@@ -127,7 +137,9 @@ def settings_for(case: Case, way: Again, folder_name: str, **more: Any) -> Setti
     # A check may have chosen the recipe. Switching the check off must not change it.
     chosen = load_settings(case.project, flags).values.recipe
     off: dict[str, Any] = {
-        option.key: [] if option.default == () else option.default for option in OPTIONS if option.help
+        option.key: [] if option.default == () else option.default
+        for option in OPTIONS
+        if option.help and option != UNCONTAINED
     }
     if case.finding.sanitizer == "address" and way.tests:
         flags["max-crashes"] = _ENOUGH_CRASHES

@@ -13,6 +13,7 @@ from toolchain.base.files import read_bytes
 
 FILE = "session.json"
 PASSES = "passes"  # the folder of further passes
+REPRODUCERS = "reproducers"  # the folder of the scripts that findings name
 FORMAT = 2  # in format 1 the processes proved nothing, and the settings stand in for their proofs
 
 

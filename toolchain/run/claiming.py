@@ -21,6 +21,8 @@ RESULT = "findings.json"
 SCAFFOLDING = (protocol.CONFIG, protocol.ORDERS, protocol.BOARD)
 _MARKER = ".sanenv-results"
 _FILES = (RESULT, description.FILE, protocol.JOURNAL, "durations.json", "coverage.lcov", *SCAFFOLDING)
+_FOLDERS = ("logs", description.PASSES, description.REPRODUCERS)
+_MADE = (f"{description.PASSES}/*/*.calls", f"{description.REPRODUCERS}/*_{'[0-9a-f]' * 6}.*py")
 _LOGS = ("python.[0-9]*.log", "runtime.[0-9]*", "leak-run.txt", "output.txt")
 
 
@@ -37,14 +39,14 @@ def claim_folder(wanted: Path, *, is_default: bool) -> Iterator[Path]:
         if not (folder / _MARKER).exists():
             _adopt(folder)
         # The names in it are left out when the folder is copied as part of a project's sources.
-        write_atomic(folder / _MARKER, "\n".join((*_FILES, "logs", description.PASSES)))
+        write_atomic(folder / _MARKER, "\n".join((*_FILES, *_FOLDERS)))
         _empty(folder)
         write_atomic(folder / description.FILE, msgspec.json.encode(description.Description(is_set_up=False)))
         yield folder
 
 
 def _adopt(folder: Path) -> None:
-    for name in (*_FILES, "logs", description.PASSES):
+    for name in (*_FILES, *_FOLDERS):
         if (folder / name).exists() and not (name == RESULT and _is_result(folder / name)):
             raise ConfigError(
                 f"{folder} already holds '{name}', which is not sanenv's", "Choose another --out."
@@ -68,10 +70,11 @@ def _empty(folder: Path) -> None:
     for path in (
         *(folder / name for name in _FILES),
         *(log for name in _LOGS for log in folder.glob(f"logs/{name}")),
+        *(made for pattern in _MADE for made in folder.glob(pattern)),
     ):
         path.unlink(missing_ok=True)
     for path in passes:
         _empty(path.parent)
-    for path in (*(path.parent for path in passes), folder / description.PASSES, folder / "logs"):
+    for path in (*folder.glob(f"{description.PASSES}/*"), *(folder / name for name in _FOLDERS)):
         with suppress(OSError):  # it holds something of the user's
             path.rmdir()

@@ -1,0 +1,30 @@
+"""What a pass that runs scripts writes to its journal."""
+
+from ....probe.protocol import Event
+
+RECORDED = "passes/calls"  # in the run's folder
+INPUT = "input.marshal"  # in a pass's folder: what it is to do
+
+
+class ScriptPlanned(Event, tag="script"):
+    """Written by sanenv."""
+
+    number: int
+    path: str  # from the results folder
+    text: str
+    tests: tuple[str, ...] = ()
+    varied: str = ""
+    callable: str = ""
+    details: dict[str, str] = {}
+
+
+class ScriptRan(Event, tag="script-ran"):
+    number: int
+    process: int
+    ending: str  # ended, raised, died or hung
+    status: int = 0
+    error: str = ""  # the type and the message of what it raised
+    entry: str = ""  # the callable from which a SystemError or a panic came
+    stack: str = ""  # the key of that error's native stack
+    output: str = ""  # the end of what it printed, if it panicked or died
+    leaks_unchecked: str = ""  # why

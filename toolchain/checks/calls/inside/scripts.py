@@ -1,0 +1,115 @@
+"""Runs each script, contained, in a fork of an interpreter that has imported nothing of the project."""
+
+from __future__ import annotations
+
+import gc
+import marshal
+import os
+import sys
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from ....probe import _native, journal, process, watchers
+from ....probe.always import leaks
+from ....probe.calls.native import native
+from ....probe.calls.recorder import Hooking
+from ....probe.protocol import Calls
+from ....probe.trials.containment import OUT_OF_MEMORY, OUT_OF_TIME, Containment
+from ....probe.trials.forks import Fork, Parent
+from .errors import fault_in, system_error_stack
+from .events import INPUT, ScriptRan
+
+_SECONDS = 60  # of CPU, for the imports and the reports too
+_WAITING_SECONDS = 180
+_main = sys.modules["__main__"]
+
+
+def main() -> None:
+    with open(f"{process.folder}/{INPUT}", "rb") as stream:
+        orders = marshal.loads(stream.read())
+    process.leave_checks_to_forks()
+    containment = Containment(is_optional=orders["uncontained"], megabytes=4096)
+    if orders["is_debugged"]:  # the run that led here has proved it
+        containment.enter(keeps_output=True)
+        for _, path, text in orders["scripts"]:
+            print(_execute(path, text).get("error", ""))
+        return
+    if not containment.prove():
+        return
+    if hasattr(native, "read_debug_information") and len(orders["scripts"]) > 1:
+        native.read_debug_information()
+    gc.collect()
+    gc.freeze()
+    lane, lanes = process.lane
+    is_symbolizer_sound = True
+    for number, path, text in orders["scripts"][lane::lanes]:
+        ran = _alone(containment, path, text, None, is_symbolizer_sound)
+        if ran.pop("fault", ""):  # once more, with hooks that tell where the error came from
+            again = _alone(containment, path, text, orders["packages"], is_symbolizer_sound)
+            journal.write(Calls(key=f"script {number}", native=again.get("native", ())))
+            ran |= {
+                "stack": f"script {number}",
+                "entry": again.get("entry", ""),
+                "output": again.get("output", ""),
+            }
+        is_symbolizer_sound &= ran["ending"] != "hung"
+        journal.write(ScriptRan(number=number, **ran))
+
+
+def _alone(
+    containment: Containment, path: str, text: str, packages: list[str] | None, lends: bool
+) -> dict[str, Any]:
+    with Fork(partial(_serve, containment, path, text, packages), lends_symbolizer=lends) as fork:
+        ran: dict[str, Any] = {"process": fork.hear(_WAITING_SECONDS) or 0}
+        answer = fork.hear(_WAITING_SECONDS)
+        if answer is not None:
+            fork.hear(_WAITING_SECONDS)  # until it has saved its coverage
+        elif fork.status in (None, OUT_OF_TIME, OUT_OF_MEMORY):
+            answer = {"ending": "hung"}
+    containment.tidy()
+    if answer is None or answer.get("fault") == "panic":
+        ran["output"] = containment.output(1 << 14)
+    return ran | (answer or {"ending": "died", "status": fork.status})
+
+
+def _serve(
+    containment: Containment, path: str, text: str, packages: list[str] | None, parent: Parent
+) -> None:
+    containment.enter(parent)
+    parent.tell(_native.identity()[1])
+    if packages is not None:
+        os.environ["RUST_BACKTRACE"] = "1"
+        watchers.active.append(hooking := Hooking(packages))
+        native.note_system_errors()
+    containment.allow(_SECONDS)
+    answer = _execute(path, text)
+    containment.allow(0)
+    if packages is not None:
+        number, *entry = answer.pop("hook") or (None,)
+        _, owner, name = hooking.catalogue.hooks.get(number, ("", "", ""))  # type: ignore[arg-type]
+        answer |= {
+            "entry": f"{owner}.{name}".lstrip("."),
+            "native": system_error_stack() or (tuple(entry),) * bool(entry),
+        }
+    else:
+        answer.pop("hook", None)
+        if any(isinstance(watcher, leaks.Leaks) for watcher in watchers.active):
+            answer["leaks_unchecked"] = leaks.check_now()
+    parent.tell(answer)
+
+
+def _execute(path: str, text: str) -> dict[str, Any]:
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    answer: dict[str, Any] = {"ending": "ended", "hook": None}
+    try:
+        exec(compile(text, path, "exec"), vars(module))
+    except BaseException as error:
+        answer |= {"ending": "raised", "fault": fault_in(error), "hook": native.last_hook_left()}
+        message = next((one for one in error.args[:1] if type(one) is str), "")
+        answer["error"] = f"{type(error).__name__}: {message}"[:500]
+    for name in reversed([name for name in vars(module) if not name.startswith("__")]):
+        vars(module)[name] = None
+    vars(module).clear()
+    gc.collect()
+    return answer
