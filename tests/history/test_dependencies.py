@@ -10,7 +10,9 @@ from support import sanenv
 from toolchain.environment.dependencies.application import is_application
 from toolchain.environment.suspects.imports import imported_names, imports_in
 
-PINNED, LATE, CLOSED, ROTTEN, UNUSED = (f"sanenv_{name}" for name in ("pinned", "late", "closed", "rotten", "unused"))
+PINNED, LATE, CLOSED, ROTTEN, UNUSED = (
+    f"sanenv_{name}" for name in ("pinned", "late", "closed", "rotten", "unused")
+)
 
 
 @pytest.fixture(scope="module")

@@ -12,13 +12,15 @@ _BORROWED = (
     "It was freed when a Python object lost its last reference. Look for a borrowed reference kept without "
     "Py_INCREF, a pointer into the object kept after Py_DECREF, or one Py_DECREF too many."
 )
+_FAILED_CALL = "A call that failed may have returned NULL: check each result before using it."
+_NULL = "Find where this pointer is given its value, and the path on which it stays or becomes NULL."
 _HINTS = {
     "container-overflow": "If uninstrumented code also changes this container, the report can be false: "
     "instrument that code too.",
     "allocation-size-too-big": "Look for a negative or overflowed size. If the test expects MemoryError, set "
     "allocator_may_return_null=1.",
     "alloc-dealloc-mismatch": "Pair malloc with free, new with delete, and new[] with delete[].",
-    "stack-overflow": "Guard recursion over Python objects with Py_EnterRecursiveCall.",
+    "stack-overflow": "Limit the depth of the recursion, for example with Py_EnterRecursiveCall.",
     "signed-integer-overflow": "Check the range first, or compute in a wider or unsigned type.",
     "alignment": "Copy the bytes with memcpy instead of casting the pointer.",
     "nonnull-attribute": "memcpy and its kin may not be given NULL, even with a length of 0.",
@@ -55,7 +57,7 @@ def hint(report: Report) -> str:
     if report.kind in ("heap-use-after-free", "double-free"):
         return _BORROWED if any(map(_OBJECT_FREE.match, _callees(report, "free"))) else ""
     if "near_null" in report.details:
-        return "A call that failed may have returned NULL: check each result before using it."
+        return _FAILED_CALL if report.injected else _NULL
     return general_hint(report)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from toolchain.findings.model import Frame, Report, Stack
@@ -12,6 +13,8 @@ from toolchain.findings.vocabulary.names import basename, is_rust, stable
 
 # These say who was there, not who is at fault.
 _BYSTANDERS = ("thread-creation", "mutex-creation", "thread")
+_LEAST_ROUNDS = 3
+_LAMBDA_OF = re.compile(r"([\w:]{1,200})\([^()]{0,300}\)(?: const)?::[<{]lambda")
 _MODULE_TAG = re.compile(r"\.(?:cpython-|cp\d|abi3|so\b|pyd|dylib|dll).*")
 
 
@@ -27,7 +30,7 @@ def own_frame(stack: Stack) -> Frame | None:
 
 def place(report: Report) -> Frame | None:
     """The frame that gives a finding its function, file and line."""
-    found = _first_own(_suspects(report))
+    found = _in_cycle(report) or _first_own(_suspects(report))
     if found is None:
         return None
     stack, frame = found
@@ -36,8 +39,44 @@ def place(report: Report) -> Frame | None:
     return next((f for f in stack.frames if f.function and f.origin == frame.origin and not f.glue), frame)
 
 
-def identify(report: Report) -> str:
-    words = (report.sanitizer, report.kind, *_signature(report))
+def function_at(report: Report, frame: Frame) -> str | None:
+    """gcc calls a lambda just `operator()`. The template that it was handed to names the function around it."""
+    frames = next((stack.frames for stack in report.stacks if frame in stack.frames), ())
+    if frame.function != "operator()" or not frames:
+        return frame.function
+    callers = frames[frames.index(frame) + 1 :][:12]
+    homes = [name for caller in callers for name in _LAMBDA_OF.findall((caller.raw_function or "")[:2000])]
+    neighbour = next((c.function for c in callers if c.file == frame.file and not is_lambda(c)), None)
+    is_called_back = not neighbour and callers and callers[0].glue  # as a bound function is
+    home = next((name for name in homes if is_called_back or stable(name) == stable(neighbour or "")), None)
+    return f"{home}::{{lambda}}::operator()" if home else frame.function
+
+
+def cycle(report: Report) -> list[Frame]:
+    """The calls by which a stack overflow went round, one for each function and with callers first.
+
+    Where the stack ran out is chance, so the first is chosen by its name.
+    """
+    stacks = report.stacks[:1] if report.kind == "stack-overflow" else ()
+    frames = [frame for stack in stacks for frame in stack.frames if is_own(frame) and frame.function]
+    names = list(map(frame_name, frames))
+    counts, half = Counter(names), len(names) // 2
+    # A helper may recurse a little at the end, and an entry point at the start.
+    round_ = {name for name in set(names[:half]) & set(names[half:]) if counts[name] >= _LEAST_ROUNDS}
+    if not round_:
+        return []
+    usual = {frame_name(frame): frame for frame, _ in reversed(Counter(frames).most_common())}
+    first = min(round_, key=lambda name: (usual[name].origin != "project", is_lambda(usual[name]), name))
+    start = len(names) - 1 - names[::-1].index(first)
+    return [usual[name] for name in dict.fromkeys(names[start::-1]) if name in round_]
+
+
+def is_lambda(frame: Frame) -> bool:
+    return (frame.function or "").endswith(("operator()", "{{closure}}"))
+
+
+def identify(report: Report, *, by_cycle: bool = True) -> str:
+    words = (report.sanitizer, report.kind, *_signature(report, by_cycle))
     return hashlib.sha256("\0".join(words).encode("utf-8", "replace")).hexdigest()[:12]
 
 
@@ -76,10 +115,15 @@ def _first_own(stacks: list[Stack]) -> tuple[Stack, Frame] | None:
     return None
 
 
-def _signature(report: Report) -> list[str]:
+def _in_cycle(report: Report) -> tuple[Stack, Frame] | None:
+    frames = cycle(report) if report.kind == "stack-overflow" else ()
+    return (report.stacks[0], frames[0]) if frames else None
+
+
+def _signature(report: Report, by_cycle: bool) -> list[str]:
     if report.injected and "blamed" in report.details:
         return ["injected", str(report.details["blamed"])]
-    found = _first_own(_suspects(report))
+    found = (_in_cycle(report) if by_cycle else None) or _first_own(_suspects(report))
     if report.sanitizer == "runtime":
         return [re.sub(r"0x\w+|\d+", "", report.message)] if report.kind == "check-failed" else []
     if report.kind == "leak":

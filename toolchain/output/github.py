@@ -38,7 +38,7 @@ def _annotations(level: str, findings: Sequence[Finding], room: int, sources: So
         message += [
             f"{stacks.heading(finding, stack)}: {stacks.frame_name(frame)} {stacks.frame_place(frame, sources)}"
             for stack in finding.stacks
-            if (frame := stacks.focus(stack))
+            if (frame := stacks.focus(finding, stack))
         ]
         message += [f"{label}: {', '.join(values)}" for label, values in wording.facts(finding, 5)]
         title = f"{wording.marked_title(finding, 200)} [{finding.id}]"

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from itertools import groupby
 
-from toolchain.findings.identity import is_own, own_frame
+from toolchain.findings.identity import cycle, is_own, own_frame
 from toolchain.findings.model import Finding, Frame, Report, Result, Stack
 from toolchain.findings.vocabulary.known import ALLOCATOR
 from toolchain.output.wording import counted, position
@@ -49,12 +49,14 @@ def heading(report: Report, stack: Stack) -> str:
     return _HEADINGS.get(stack.role, stack.role)
 
 
-def focus(stack: Stack) -> Frame | None:
+def focus(report: Report, stack: Stack) -> Frame | None:
     """The frame whose source is shown."""
+    if (calls := cycle(report)) and stack is report.stacks[0]:
+        return next(frame for frame in stack.frames if frame == calls[0])
     return own_frame(stack) or next((stack.frames[index] for index in _python_frames(stack)), None)
 
 
-def runs(stack: Stack, all_frames: bool = False) -> list[Run]:
+def runs(stack: Stack, focused: Frame | None, all_frames: bool = False) -> list[Run]:
     frames = stack.frames
     if all_frames:
         return [Run(frames, False)] if frames else []
@@ -65,6 +67,7 @@ def runs(stack: Stack, all_frames: bool = False) -> list[Run]:
     )
     shown = {*native[:_MOST_NATIVE], *_python_frames(stack)[:_MOST_PYTHON]}
     shown.update([index for index in own if frames[index].origin == "project"][:1])
+    shown.update([frames.index(focused)] if focused else ())
     result: list[Run] = []
     left_out = dict.fromkeys([index for index in foreign if index not in shown][-1:], stack.left_out)
     for visible, members in groupby(enumerate(frames), lambda item: item[0] in shown):

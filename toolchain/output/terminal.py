@@ -13,7 +13,7 @@ from toolchain.base.errors import Exit
 from toolchain.base.text import inert_line
 from toolchain.findings import severity
 from toolchain.findings.grouping import causes
-from toolchain.findings.model import Finding, Frame, Problem, Result, Stack
+from toolchain.findings.model import Finding, Frame, Problem, Report, Result, Stack
 from toolchain.output import stacks, summary, wording
 from toolchain.symbols.source_files import SourceFiles
 
@@ -154,14 +154,14 @@ class Page:
         for text in self._wrap(wording.sentence(finding), 3):
             self.line(("", f"   {text}"))
         for index, stack in enumerate(finding.stacks):
-            self._stack(stacks.heading(finding, stack), stack, around=0 if index else 1)
+            self._stack("", finding, stack, around=0 if index else 1)
         if not finding.stacks and finding.file:
             self.line(("place", f"     {wording.position(finding.file, finding.line)}"))
         # Tests that hang in the same call are one finding, but each has its own Python stack.
         others = finding.variants[1:] if self._all_frames or finding.kind == "timeout" else ()
         for variant in others:
             for stack in variant.stacks:
-                self._stack(f"also {stacks.heading(variant, stack)}", stack, around=0)
+                self._stack("also ", variant, stack, around=0)
         for label, values in wording.facts(finding, len(finding.tests) if self._all_frames else 5):
             self.labelled(label, values, "strong", 3, 9)
 
@@ -184,8 +184,9 @@ class Page:
                 ("place", stacks.finding_place(finding, self._sources) or next(iter(finding.tests), "")),
             )
 
-    def _stack(self, heading: str, stack: Stack, around: int) -> None:
-        focus, runs = stacks.focus(stack), stacks.runs(stack, self._all_frames)
+    def _stack(self, lead: str, report: Report, stack: Stack, around: int) -> None:
+        heading, focus = lead + stacks.heading(report, stack), stacks.focus(report, stack)
+        runs = stacks.runs(stack, focus, self._all_frames)
         self.folded |= any(run.folded for run in runs)
         outermost = f"  (+{runs.pop().caption})" if len(runs) > 1 and runs[-1].folded else ""
         self.line(("strong", f"   {heading}"), ("faint", outermost))

@@ -6,7 +6,7 @@ import re
 
 from toolchain.checks.registry import KINDS
 from toolchain.findings import hints, owners, severity
-from toolchain.findings.identity import identify, place
+from toolchain.findings.identity import cycle, identify, place
 from toolchain.findings.model import Finding, Injected, Report
 from toolchain.findings.vocabulary import failures, uninitialised
 
@@ -50,6 +50,7 @@ _WRAPV = (
     "CPython, so the value wraps there; other compilers and build tools do not promise that."
 )
 _MOST_OTHERS = 3
+_LONGEST_CYCLE = 8
 _PLAIN_OWNERS = (owners.PROJECT, owners.SANITIZER, owners.UNKNOWN)
 
 
@@ -67,7 +68,7 @@ def title(finding: Finding) -> str:
     if finding.object_type and joint:
         text += f" {joint} {finding.object_type}"
     if finding.function:
-        text += f" in {finding.function}"
+        text += f" in {finding.function.replace('{lambda}::operator()', '{lambda}')}"
     elif (frame := place(finding)) and frame.module and not frame.file:
         text += f" in {frame.module}"
     return f"{text} if {finding.injected.call} fails" if finding.injected else text
@@ -224,10 +225,13 @@ def facts(finding: Finding, most_tests: int) -> list[tuple[str, list[str]]]:
     other_calls = [site for site in sites if site and site != finding.injected]
     unlisted = len(other_calls) - _MOST_OTHERS
     more_calls = [f"and {counted(unlisted, 'more call')}"] if unlisted > 0 else []
+    calls = cycle(finding)
+    names = [str(frame.function) for frame in (*calls, *calls[:1])]
     takes = severity.of(finding).takes
     rows = [
         ("takes", [takes if takes not in sentence(finding) else ""]),
         ("owner", [whose if (whose := owners.owner(finding)) not in _PLAIN_OWNERS else ""]),
+        ("cycle", [" -> ".join(names if len(names) <= _LONGEST_CYCLE else [*names[:_LONGEST_CYCLE], "..."])]),
         ("source", [str(finding.details.get("source", ""))]),
         ("also", other_faults(finding)),
         ("also at", other_places(finding)),

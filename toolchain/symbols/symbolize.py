@@ -42,7 +42,9 @@ def enrich(
         if not own_only or frame.origin in ("project", "dependency")
     ]
     resolved = _symbolize(raw, context, symbolizer)
-    names = _demangle(frame.function or "" for frame in frames)
+    # llvm-symbolizer gives up on some of gcc's names, which c++filt reads.
+    named = (one for frame in frames for one in resolved.get(frame, (frame,)))
+    names = _demangle(frame.function or "" for frame in named)
     cython = CythonLines(SourceFiles(source_roots), [*frames, *chain(*resolved.values())])
     changed = {}
     for frame in frames:

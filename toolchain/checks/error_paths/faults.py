@@ -9,8 +9,11 @@ import msgspec
 from msgspec.structs import replace
 
 from toolchain.checks.error_paths.sites import calling_frame
+from toolchain.findings.former_ids import as_read_before, frames_before
 from toolchain.findings.identity import frame_name, identify, is_own, place
 from toolchain.findings.model import Finding, Frame, Injected, Report, Stack
+from toolchain.findings.owners import vendored
+from toolchain.findings.vocabulary.known import TYPE_CASTER
 
 _CALL_LENGTH = 4  # how far apart two tools may put the address of one call
 _MESSAGES = {
@@ -56,6 +59,32 @@ def broken_rule(kind: str, frames: Sequence[Frame] = ()) -> Report:
 
 def one_report(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | None]:
     """The worst symptom stands for them all. Also gives the reason to set it aside, if there is one."""
+    report, reason = _worst(symptoms, failure)
+    before = list(map(as_read_before, symptoms)), replace(failure, frames=frames_before(failure.frames))
+    former_id = identify(_worst(*before)[0])
+    if report.kind == "uncaught-exception" and (library := vendored(calling_frame(failure.frames))):
+        # It is not mended in the same place as one that the project's own code throws.
+        report = replace(
+            report, details={**report.details, "blamed": f"{report.details['blamed']} {library}"}
+        )
+    if not reason and report.sanitizer != "runtime" and (helper := _unchecked_cast(report, failure)):
+        reason = f"a fault on an error path of {helper.function}, which the project did not write"
+    aliases = [former_id] if former_id != identify(report) else []
+    return replace(report, aliases=(*report.aliases, *aliases)), reason
+
+
+def _unchecked_cast(report: Report, failure: Failure) -> Frame | None:
+    """In `list[0] = value` pybind11 converts the value, and goes on whether or not that worked."""
+    frames = failure.frames
+    # The project's own conversion may hand a call's NULL straight back, as pybind11's do.
+    if frames and TYPE_CASTER.match(caster := frames[0].function or "") and is_own(frames[0]):
+        went_wrong = (frame for stack in report.stacks if stack.role != "injected" for frame in stack.frames)
+        frames = () if any(frame.function == caster for frame in went_wrong) else frames[1:]
+    helpers = takewhile(lambda frame: not is_own(frame), frames)
+    return next((one for one in helpers if one.function == "pybind11::detail::object_or_cast"), None)
+
+
+def _worst(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | None]:
     # UBSan's null check comes just before the crash, so the crash's excuse is its excuse too.
     crashes = [report for report in symptoms if report.sanitizer == "address"]
     judged = [(report, _excuse(report, failure)) for report in crashes or symptoms]
@@ -151,7 +180,7 @@ def folded(reports: Sequence[Report]) -> list[Report]:
         else:
             continue
         ordered[index] = replace(
-            report, kind=leader.kind, details=leader.details, aliases=(identify(report),)
+            report, kind=leader.kind, details=leader.details, aliases=(*report.aliases, identify(report))
         )
     return ordered
 

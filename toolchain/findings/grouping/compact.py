@@ -17,12 +17,21 @@ _STORE = re.compile(
     r"/.*?(?:/v1/(?:interpreters|environments|wheels)/[0-9a-f]{16}|/v1/compilers/(?:gcc|clang)-[^/]+"
     r"|/sanenv-\d+/[0-9a-f]{16}(?:/(?:interpreters|environments|wheels))?(?:/[0-9a-f]{16})?)/"
 )
+_PATH = re.compile(r"(?<!\S)/[^:]+")
 _SCAFFOLDING = re.compile(r"^.*/(?=site-packages/)|^(?:source|work/build)/")
 
 
 def without_store(report: Report) -> Report:
     stacks = (replace(stack, frames=tuple(map(_without_store, stack.frames))) for stack in report.stacks)
-    return replace(report, stacks=tuple(stacks))
+    details = report.details
+    if "assertion" in details:
+        details = {**details, "assertion": _PATH.sub(lambda path: _short(path[0]), str(details["assertion"]))}
+    return replace(report, stacks=tuple(stacks), details=details)
+
+
+def _short(path: str) -> str:
+    store = _STORE.match(path)
+    return _SCAFFOLDING.sub("", path[store.end() :]) if store else path
 
 
 @lru_cache(maxsize=20_000)
@@ -31,9 +40,9 @@ def _without_store(frame: Frame) -> Frame:
         return f"/.../{path[found.end() :]}" if path and (found := _STORE.match(path)) else path
 
     raw_file = frame.raw_file
-    if frame.file and (store := _STORE.match(frame.file)):
+    if frame.file and _STORE.match(frame.file):
         raw_file = None if frame.origin == "python" else raw_file or frame.file
-        frame = replace(frame, file=_SCAFFOLDING.sub("", frame.file[store.end() :]))
+        frame = replace(frame, file=_short(frame.file))
     return replace(frame, raw_file=matched(raw_file), raw_module=matched(frame.raw_module))
 
 

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from toolchain.findings import severity
+from toolchain.findings.former_ids import with_former_ids
 from toolchain.findings.grouping import causes, compact, same_bug
 from toolchain.findings.grouping.leaks import fold_indirect
 from toolchain.findings.grouping.tally import Sum, Tally
-from toolchain.findings.identity import identify, lacks_stack, place
+from toolchain.findings.identity import function_at, identify, lacks_stack, place
 from toolchain.findings.model import Finding, Report, Result
 from toolchain.findings.vocabulary import ubsan
 from toolchain.findings.vocabulary.names import basename
@@ -26,7 +27,7 @@ def group(reports: Iterable[Report]) -> tuple[Finding, ...]:
             tally.add(_as_report(part))
     by_id: dict[str, list[Report]] = {}
     for report in _rank_stackless(fold_indirect(tally.reports())):
-        by_id.setdefault(identify(report), []).append(report)
+        by_id.setdefault(identify(report), []).append(with_former_ids(report))
     return join_same_bugs([_finding(id_, members) for id_, members in by_id.items()])
 
 
@@ -153,7 +154,7 @@ def _finding(id_: str, members: list[Report]) -> Finding:
     return Finding(
         **{name: getattr(whole, name) for name in Report.__struct_fields__},
         id=id_,
-        function=frame.function if frame else None,
+        function=function_at(whole, frame) if frame else None,
         file=frame.file if frame else None,
         line=frame.line if frame else None,
         variants=_stored(variants),

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from toolchain.findings.identity import is_own
+from toolchain.findings.identity import cycle, is_own
 from toolchain.findings.model import Finding, Frame, Report
 from toolchain.findings.vocabulary.names import stable
 
@@ -55,7 +55,9 @@ def clusters(findings: Sequence[Finding]) -> list[list[Finding]]:
 
 
 def _own_frames(report: Report) -> list[Frame]:
-    frames = [frame for stack in report.stacks[:1] for frame in stack.frames if is_own(frame)]
+    frames = cycle(report) or [
+        frame for stack in report.stacks[:1] for frame in stack.frames if is_own(frame)
+    ]
     return [frame for frame in frames if frame.origin == "project"] or frames
 
 

@@ -109,6 +109,9 @@ GLUE_FUNCTION = _any(r"""
     pybind11:: nanobind:: boost::python:: <?pyo3(?:_ffi)?:: cppy:: __Pyx _ZNK?8(?:pybind11|nanobind) SWIG_ SwigPy
     __pyx_(?:convert_|memoryview|array_|MemviewEnum|buffmt) pybind11_(?:object|meta)_ <[^:]{1,40}\sas\spyo3::
 """)
+# A project writes its own conversions into the binding library's namespace.
+TYPE_CASTER = re.compile(r"(?:pybind11|nanobind)::detail::type_caster::")
+BINDING_FOLDER = re.compile(r"(?:^|/)(?:pybind11|nanobind)/")
 GLUE_FILE = re.compile(
     r"/include/(?:pybind11|nanobind|boost/python)/|/nanobind/src/|/pyo3(?:-ffi)?-\d[^/]*/src/"
     r"|/git/checkouts/pyo3-[0-9a-f]+/|/vendor/pyo3(?:-ffi)?/src/"

@@ -122,6 +122,8 @@ def _is_interpreter(function: str, file: str, module: str) -> bool:
 
 
 def _is_glue(function: str, file: str) -> bool:
+    if known.TYPE_CASTER.match(function) and "/" in file:
+        return bool(known.BINDING_FOLDER.search(file))
     return bool(
         known.GLUE_FUNCTION.match(function)
         or known.GLUE_IN_CRATE.search(function)
