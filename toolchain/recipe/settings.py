@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from functools import cache
@@ -167,6 +168,8 @@ def read_settings(
     portable = {key: _from_anywhere(key, value) for key, value in from_flags.items()}
     for key in ("suppressions", "instrument"):  # several compose
         from_flags[key] = list(dict.fromkeys([*merged.get(key, ()), *from_flags.get(key, ())]))
+    # But a release on the command line takes the place of the settings' own of that package.
+    from_flags["instrument"] = list({_package(line): line for line in from_flags["instrument"]}.values())
     values = convert(merged | from_flags, _with_options(options), source)
     for option in (option for option in options if getattr(values, option.field)):
         implied: dict[str, Any] = dict.fromkeys(option.implies, True)
@@ -178,6 +181,13 @@ def read_settings(
     return Settings(
         project=project, source=source, values=values, flags=portable, python_origin=python_origin
     )
+
+
+def _package(requirement: str) -> str:
+    named = re.match(r"([\w.-]+)(\[.*\])? *([<>=~!]=?[^;]*)$", requirement) or re.match(
+        r"([\w-]+)$", requirement
+    )
+    return re.sub(r"[-_.]+", "-", named[1]).lower() if named else requirement
 
 
 def _from_anywhere(key: str, value: Any) -> Any:

@@ -6,6 +6,8 @@ import os
 import re
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
@@ -13,6 +15,7 @@ import msgspec
 
 from toolchain.base.download import Unavailable, without_secrets
 from toolchain.base.errors import ConfigError, SetupError
+from toolchain.base.files import read_toml
 from toolchain.base.home import store_root
 from toolchain.base.process import capture, telling_lines
 from toolchain.environment.dependencies.names import requirement_in
@@ -88,7 +91,26 @@ def _split_ref(address: str) -> tuple[str, str]:
     return (parts[1] + path, ref) if at else (address, "")
 
 
+def versions_between(name: str, older: str, newer: str, python: str) -> list[str]:
+    """Oldest first, without the ends. uv knows the user's indexes, and lists nothing but names the newest that fits."""
+    versions: list[str] = []
+    with suppress(ConfigError):
+        while True:
+            with _locked(f"{name}>{older},<{versions[0] if versions else newer}", python) as lock:
+                versions.insert(0, read_toml(lock)["packages"][0]["version"])
+    return versions
+
+
 def _on_index(requirement: str, python: str) -> Source:
+    with _locked(requirement, python) as lock:
+        if source := source_in_lock(lock):
+            return source
+    raise SetupError(f"{requirement} has only wheels", "Give its repository: sanenv test git+URL@TAG")
+
+
+@contextmanager
+def _locked(requirement: str, python: str) -> Iterator[Path]:
+    """A pylock.toml with the newest release that fits."""
     from uv import find_uv_bin
 
     env = {f"UV_{name}": os.environ.get(f"PIP_{name}", "") for name in ("INDEX_URL", "EXTRA_INDEX_URL")}
@@ -112,6 +134,4 @@ def _on_index(requirement: str, python: str) -> Source:
             raise SetupError(
                 f"could not look up {requirement}", "Try again, or give its sdist.", details=details
             )
-        if source := source_in_lock(lock):
-            return source
-    raise SetupError(f"{requirement} has only wheels", "Give its repository: sanenv test git+URL@TAG")
+        yield lock

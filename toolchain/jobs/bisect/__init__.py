@@ -1,0 +1,1 @@
+"""`bisect`: the first commit or release with a finding."""
