@@ -18,6 +18,7 @@ from toolchain.output import stacks, summary, wording
 from toolchain.symbols.source_files import SourceFiles
 
 MOST_IN_FULL = 50
+_MOST_SCRIPT_LINES = 30
 
 _NEXT = "`sanenv debug N` opens gdb at finding N, and `sanenv rerun N` checks your fix"
 _STYLES = {"bad": "1;31", "warn": "1;33", "good": "1;32", "strong": "1", "faint": "2", "place": "36"}
@@ -137,7 +138,7 @@ class Page:
         self._lines.append("".join(styled).rstrip())
 
     def labelled(self, label: str, values: Sequence[str], style: str, indent: int, column: int) -> None:
-        whole = label in ("rerun", "tests")  # these are for copying
+        whole = label in ("rerun", "tests", "script")  # these are for copying
         for value in values:
             for text in [value] if whole else self._wrap(value, indent + column):
                 self.line((style, f"{' ' * indent}{label:<{column}}"), ("", text))
@@ -164,6 +165,8 @@ class Page:
                 self._stack("also ", variant, stack, around=0)
         for label, values in wording.facts(finding, len(finding.tests) if self._all_frames else 5):
             self.labelled(label, values, "strong", 3, 9)
+            if label == "script" and finding.script:
+                self._script(finding.script)
 
     def problem(self, problem: Problem) -> None:
         self.labelled("Problem", [problem.message], "warn", 0, 12)
@@ -205,6 +208,14 @@ class Page:
                     focus = None
         if self._all_frames and stack.left_out:
             self.line(("faint", f"     ... and {wording.counted(stack.left_out, 'frame')} in the raw log"))
+
+    def _script(self, script: str) -> None:
+        lines = script.expandtabs(4).strip("\n").split("\n")
+        shown = lines if self._all_frames else lines[:_MOST_SCRIPT_LINES]
+        for line in shown:
+            self.line(("", " " * 14 + (line if self._all_frames else wording.shorten(line, 300))))
+        if hidden := len(lines) - len(shown):
+            self.line(("faint", f"{' ' * 14}... and {wording.counted(hidden, 'more line')}"))
 
     def _source(self, frame: Frame, around: int) -> None:
         for number, text in self._sources.excerpt(frame, around):
