@@ -16,6 +16,9 @@ FAULTS = {
     "answer_unchecked": ("segv", "answer_unchecked", "PyObject_CallNoArgs", "exception"),
     "item_unchecked": ("null-argument", "item_unchecked", "PyFloat_FromDouble", "memory"),
     "view_left_open": ("unreleased-buffer", "view_left_open", "PyUnicode_DecodeLatin1", "memory"),
+    "retained_too_early": ("leak", "retained_too_early", "PyLong_FromVoidPtr", "memory"),
+    "text_unchecked": ("segv", "text_unchecked", "PyUnicode_AsUTF8", "surrogate"),
+    "size_unchecked": ("result-with-exception", "size_unchecked", "PyLong_AsSsize_t", "overflow"),
     "exception_escapes": ("uncaught-exception", "exception_escapes", "operator new", "memory"),
     "first_array_lost": ("leak", "first_array_lost", "operator new[]", "memory"),
     "nothrow_unchecked": ("segv", "nothrow_unchecked", "operator new(nothrow)", "memory"),
@@ -74,11 +77,13 @@ def test_there_is_no_other_finding_and_a_plain_one_is_not_repeated(faults):
     assert [finding["function"] for finding in faults.findings if not finding.get("injected")] == [
         "always_leaks"
     ]
-    assert faults.counts == {"passed": 14}
+    assert faults.counts == {"passed": 17}
 
 
-def test_what_needs_only_an_exception_comes_before_what_needs_memory_to_run_out(faults):
-    causes = [finding["injected"]["cause"] for finding in faults.findings if finding.get("injected")]
+def test_what_needs_only_an_argument_comes_before_what_needs_memory_to_run_out(faults):
+    causes = [
+        finding["injected"]["cause"] == "memory" for finding in faults.findings if finding.get("injected")
+    ]
     assert causes == sorted(causes)
 
 
@@ -124,8 +129,11 @@ def test_correct_twins_are_clean_with_workers(project):
     counts = outcome.json["error_paths"]
     assert counts["failed"] >= 15
     assert counts["reached"] == counts["failed"] + sum(counts["left"].values())
-    assert any("built-in" in reason for reason in counts["left"])
-    assert "ok_open" in [finding["function"] for finding in outcome.json["set_aside"]]
+    left = {one["name"].partition(" at ")[0]: one["reason"] for one in outcome.json["left"]}
+    assert "did not get that far" in left["PyObject_Hash in ok_hash_of_exact_string"]
+    reasons = {finding["function"]: finding["reason"] for finding in outcome.json["set_aside"]}
+    assert "cut short" in reasons["ok_open"] and "cut short" in reasons["in_cython.ok_pair"]
+    assert reasons["in_cython.ok_comprehension"].startswith("a fault of Cython")
 
 
 def test_without_workers_no_two_tests_run_at_once(project, tmp_path):

@@ -31,7 +31,7 @@ def chosen(*chains, places=(), causes=(), call="malloc"):
             site=number,
             cause=dict(causes).get(number, "memory"),
             call=call,
-            callee=("", 0, ""),
+            callee=(),
             callers=chain,
         )
         for number, chain in enumerate(chains)
@@ -49,6 +49,10 @@ def test_a_helper_is_failed_for_each_caller_but_not_for_each_path():
 
 def test_of_an_allocation_and_an_exception_in_one_call_the_exception_is_used():
     assert chosen((1,), (1,), causes={1: "exception"}) == [1]
+
+
+def test_an_odd_value_is_tried_beside_an_allocation():
+    assert chosen((1,), (1,), causes={1: "value"}) == [0, 1]
 
 
 def test_a_call_that_cannot_tell_of_a_failure_is_no_site():
@@ -89,14 +93,20 @@ def trial(frames, *reports, call="PyList_New", cause="memory", **fields):
     return frames, reports, call, cause, {"alone": True, "failed": True, "ending": "raised", **fields}
 
 
-def judged(*trials, plain=(), status=0):
-    events, seen, stacks = {SitePlanned.tag: [], Tried.tag: []}, [], {}
+CONTROL = 99
+
+
+def judged(*trials, plain=(), status=0, control=(), panic=(), in_probe=False):
+    events, stacks = {SitePlanned.tag: [], Tried.tag: []}, {"panic": Stack(role="access", frames=panic)}
+    seen = [Observation(report=one, process=CONTROL) for one in control]
     for number, (frames, reports, call, cause, fields) in enumerate(trials):
-        stacks[str(number)] = Stack(role="access", frames=tuple(frames))
-        seen += [Observation(report=one, process=number) for one in reports]
-        events[SitePlanned.tag].append({"site": number, "call": call, "cause": cause})
+        stacks[str(4 * number)] = Stack(role="access", frames=tuple(frames))
+        seen += [Observation(report=one, process=number, in_probe=in_probe) for one in reports]
+        events[SitePlanned.tag].append({"site": 4 * number, "call": call, "cause": cause})
         if fields["ending"]:
-            events[Tried.tag].append({"site": number, "test": f"test_{number}", "process": number, **fields})
+            events[Tried.tag].append(
+                {"site": 4 * number, "test": f"test_{number}", "process": number, **fields}
+            )
     processes = {number: Process(number=number, runner="pytest") for number in range(len(trials))}
     steps = (Step(status=status),)
     further = Record(
@@ -182,6 +192,51 @@ def test_a_binding_library_that_aborts_on_purpose_is_set_aside():
     assert (len(result.findings), len(result.set_aside)) == (0, 1)
 
 
+@pytest.mark.parametrize(("in_control", "findings"), [(0, 1), (1, 1), (2, 0)])
+def test_only_what_leaks_beyond_the_control_counts(in_control, findings):
+    leak = report("leak", cpython("PyDict_New"), object_type="dict")
+    result = judged(trial([own("greet", 5)], leak, leak, control=CONTROL), control=[leak] * in_control)
+    assert (len(result.findings), len(result.set_aside)) == (findings, 1 - findings)
+
+
+def test_a_type_that_was_not_made_and_has_no_exception_is_cpythons_fault():
+    result = judged(trial([own("make", 5)], call="PyType_FromSpec", complaint="null-without-exception"))
+    assert (result.findings, [one.reason[:18] for one in result.set_aside]) == ((), ["a fault of CPython"])
+
+
+def panics(*frames):
+    sites = ([glue(f"pyo3::call_{line}", 7), own(f"method_{line}", line)] for line in (1, 2))
+    unwrap = Frame(function="core::result::unwrap_failed", origin="system")
+    trials = (trial(site, complaint="panic", panic_at="panic", panic_message="eq failed") for site in sites)
+    return judged(*trials, panic=(unwrap, *frames))
+
+
+def test_a_panic_is_one_finding_where_the_project_panicked():
+    (finding,) = panics(own("eq", 57), glue("pyo3::trampoline", 9)).findings
+    assert (finding.kind, finding.function, finding.line, len(finding.variants)) == ("panic", "eq", 57, 2)
+    assert "eq failed" in finding.message
+
+
+def test_a_panic_of_the_binding_library_is_set_aside_by_name():
+    result = panics(glue("pyo3::err::panic_after_error", 9), own("eq", 57))
+    assert (result.findings, [one.reason[:15] for one in result.set_aside]) == ((), ["a fault of PyO3"])
+
+
+def test_a_crash_of_the_probe_is_no_finding():
+    assert not judged(trial([own("push", 5)], report("segv", own("push", 5))), in_probe=True).findings
+
+
+@pytest.mark.parametrize(
+    ("call", "cause", "takes"),
+    [("PyUnicode_AsUTF8", "memory", "surrogate"), ("PyUnicode_AsEncodedString", "memory", "memory")],
+)
+def test_what_a_failure_takes(call, cause, takes):
+    (finding,) = judged(
+        trial([own("push", 5)], report("segv", own("push", 6)), call=call, cause=cause)
+    ).findings
+    assert finding.injected.cause == takes
+
+
 def test_a_leak_is_placed_in_the_function_that_held_the_block():
     leak = report("leak", own("encode", 80), own("dump", 4), object_type="str")
     (finding,) = judged(trial([own("dump", 5)], leak)).findings
@@ -211,5 +266,5 @@ def test_a_pass_that_was_cut_short_is_not_green(ending, status):
     result = judged(trial([own("push", 5)]), trial([own("push", 6)], ending=ending), status=status)
     assert (result.exit_code, [problem.code for problem in result.problems]) == (
         3,
-        ["error-paths-unfinished"],
+        ["pass-failed"],
     )

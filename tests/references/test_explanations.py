@@ -1,4 +1,4 @@
-"""The choice among the ledger's leftovers, and what counts as drift."""
+"""The choice among the references that were left over, and what counts as drift."""
 
 import pytest
 
@@ -7,8 +7,8 @@ from toolchain.checks.references.inside.blame import Balance, Leftover, debtors,
 pytestmark = pytest.mark.quick
 
 
-def left(line, amount, deed="taken", test="t"):
-    return Leftover(1, "", amount, 1, deed, "", (("m.so", line),), tests=(test,))
+def left(line, amount, action="taken", test="t"):
+    return Leftover(1, "", amount, 1, action, "", (("m.so", line),), tests=(test,))
 
 
 def lines(places):

@@ -20,6 +20,7 @@ DEEP = {
     **dict.fromkeys(["keeps_argument", "keeps_item", "forgets_type", "forgets_content"], "surplus-reference"),
     **dict.fromkeys(["keeps_new_one", "keeps_another", "keeps_fixture", "keeps_array"], "surplus-reference"),
     **dict.fromkeys(["releases_borrowed", "returns_borrowed", "gives_borrowed_away"], "missing-reference"),
+    **dict.fromkeys(["keeps_sent", "keeps_raised", "keeps_unpassed", "keeps_unadded"], "surplus-reference"),
     "returns_argument": "missing-reference",
     "keeps_when_failing": "surplus-reference",
     "calls_too_early": "call-with-exception",
@@ -81,6 +82,14 @@ def test_the_audit_gives_the_line_and_test(project, deep, function, kind):
     assert bool(finding.get("injected")) == (function == "keeps_when_failing")
 
 
+@pytest.mark.parametrize("function", ["keeps_sent", "keeps_raised", "keeps_when_failing"])
+def test_the_return_that_forgets_it_is_shown(project, deep, function):
+    (frame,) = deep.finding(function)["stacks"][1]["frames"]
+    assert (
+        f"forgets: {function}" in (project.folder / frame["file"]).read_text().splitlines()[frame["line"] - 1]
+    )
+
+
 def test_nothing_else_is_found(deep):
     found = [one["function"] for one in deep.findings]
     assert sorted(found, key=str) == sorted([*PLAIN, *DEEP, "shares_references"]), deep
@@ -98,8 +107,9 @@ def test_two_counts_that_went_wrong_at_import_are_one_finding(project, deep):
 
 
 def test_what_was_not_audited_or_is_not_the_projects_is_counted(deep):
-    assert re.search(r"cannot be run twice: .*test_only_once", deep.notes), deep
-    assert "1 of the tests call no native code" in deep.notes
+    left = {one["name"].partition("::")[2]: one["reason"] for one in deep.json["left"]}
+    assert "did not end as" in left["test_only_once"] and "test_only_once" in deep.notes, deep
+    assert "no native code" in left["test_python_alone"]
     drifting = [one for one in deep.json["set_aside"] if one["kind"] == "surplus-reference"]
     assert [one["details"]["object"] for one in drifting] == ["test_fine.DRIFTING"]
 

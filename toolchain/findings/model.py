@@ -50,8 +50,9 @@ class Injected(msgspec.Struct, frozen=True, kw_only=True):
     function: str | None = None
     file: str | None = None
     line: int | None = None
-    # What makes it fail in real life: an exception from Python code, or only running out of memory.
-    cause: Literal["exception", "memory"] = "memory"
+    # What makes it fail in real life: an exception from Python code, text with a lone surrogate, an integer that
+    # is too large, or only running out of memory.
+    cause: Literal["exception", "memory", "surrogate", "overflow"] = "memory"
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):

@@ -18,6 +18,7 @@ from toolchain.findings.model import SEVERITIES, Finding, Report, Severity
 _MILD_ADDRESS = re.compile(
     r"odr-violation|.*-mismatch|.*-param-overlap|invalid-.*|allocation-size-too-big|(?:c|p?v|reallocarray-)?alloc-overflow"
 )
+_CAUSES = {"surrogate": "only text with a lone surrogate", "overflow": "only an integer that is too large"}
 _OUT_OF_MEMORY = ("out-of-memory", "rss-limit-exceeded")
 _MILD_THREAD = re.compile(r"lock-order|thread-leak|.*mutex|signal-|errno-")
 _GRAVE_UNDEFINED = ("bounds", "object-size", "integer-divide-by-zero", "unreachable", "return")
@@ -89,7 +90,7 @@ def _takes(report: Report) -> str:
     if _takes_memory(report):
         return "running out of memory"
     if report.injected:
-        return "only an exception from Python code"
+        return _CAUSES.get(report.injected.cause, "only an exception from Python code")
     if report.reproducer and needs.found_by(report) != needs.TESTS:
         return "a call that the tests do not make"
     if report.sanitizer == "thread":

@@ -25,6 +25,7 @@ _HEADINGS = {
     "registration": "defined",
     "store": "stored",
     "injected": "the call that failed",
+    "return": "still held when it returns",
 }
 
 

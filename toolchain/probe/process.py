@@ -142,6 +142,7 @@ def note_modules() -> None:
             _modules.add(name)
             path = _native.real_path(name)
             is_own = path.startswith(config.project_modules)
+            _native.note_module(os.fsencode(name), os.fsencode(path), is_own)
             if not path.startswith(config.quiet_folders):
                 journal.write(ModuleLoaded(path=path))
             for watcher in watchers.active:

@@ -77,6 +77,7 @@ class LogReader:
                     event=note.event if is_own else "",
                     importing=note.importing,
                     went_on=note.went_on,
+                    in_probe=_crashed_in_probe(report),
                 )
 
     def _segments(self, path: Path) -> Iterator[tuple[Note, str, Note]]:
@@ -160,6 +161,11 @@ def _with_python(report: Report, note: Note) -> Report:
         if thread
     ]
     return replace(report, stacks=tuple(stacks))
+
+
+def _crashed_in_probe(report: Report) -> bool:
+    top = [frame for stack in report.stacks[:1] for frame in stack.frames[:1]]
+    return report.kind in ("segv", "bus") and any("/_sanenv_probe/" in (one.raw_module or "") for one in top)
 
 
 def _without_probe(frames: tuple[Frame, ...], is_own_report: bool) -> list[Frame]:

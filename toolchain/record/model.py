@@ -91,6 +91,7 @@ class Observation(Struct, frozen=True, kw_only=True):
     context: ContextBegan | None = None
     event: str = ""  # "abort", "hang" and "rule" are the probe's own reports
     importing: bool = False
+    in_probe: bool = False  # the probe's own code crashed
     went_on: bool = False  # the process lived through this report of ASan's
     excuse: str = ""  # why what LSan calls leaked is not: "owned", "handle" or "immortal"
     inherited: bool = False  # a leaked block from before this process was forked

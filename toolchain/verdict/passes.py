@@ -26,5 +26,7 @@ def _remarks(name: str, record: Record) -> Iterator[Problem | str]:
     for process in record.processes.values():
         if process.probe_failure:
             yield machinery_failed(name, f"went wrong: {process.probe_failure}")
+    if any(seen.in_probe for seen in record.observations):
+        yield machinery_failed(name, "crashed in sanenv's own code.")
     if lacking := sorted({path for event in record.events(CopyLacks) for path in event.paths}):
         yield f"too large for the copy of the tree that further passes run in: {some(lacking)}"

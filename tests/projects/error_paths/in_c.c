@@ -108,6 +108,47 @@ FUNCTION(ok_close) {
     Py_RETURN_NONE;
 }
 
+/* So does this one, with an object that Python code made. */
+FUNCTION(ok_retain) {
+    PyObject *handle = PyLong_FromVoidPtr(argument);
+    if (handle) Py_INCREF(argument);
+    return handle;
+}
+
+FUNCTION(ok_release) {
+    PyObject *held = PyLong_AsVoidPtr(argument);
+    if (!held) return NULL;
+    Py_DECREF(held);
+    Py_RETURN_NONE;
+}
+
+FUNCTION(retained_too_early) {
+    Py_INCREF(argument);
+    return PyLong_FromVoidPtr(argument); /* fails: retained_too_early */
+}
+
+FUNCTION(text_unchecked) {
+    PyObject *first = PyList_Check(argument) && PyList_GET_SIZE(argument) ? PyList_GET_ITEM(argument, 0) : Py_None;
+    if (!PyUnicode_CheckExact(first)) return PyErr_Format(PyExc_TypeError, "a list of text");
+    return PyBool_FromLong(*PyUnicode_AsUTF8(first)); /* fails: text_unchecked */
+}
+
+FUNCTION(ok_ascii_text) {
+    if (!PyUnicode_CheckExact(argument) || !PyUnicode_IS_ASCII(argument)) return PyErr_Format(PyExc_TypeError, "ASCII");
+    static PyObject *constant;
+    if (!constant && !(constant = PyUnicode_FromString("constant"))) return NULL;
+    return PyBool_FromLong(*PyUnicode_AsUTF8(argument) == *PyUnicode_AsUTF8(constant));
+}
+
+FUNCTION(size_unchecked) {
+    if (!PyLong_CheckExact(argument)) return PyErr_Format(PyExc_TypeError, "a number");
+    return PyBool_FromLong(PyLong_AsSsize_t(argument)); /* fails: size_unchecked */
+}
+
+FUNCTION(ok_new_type) {
+    return PyType_FromSpec(&(PyType_Spec){"in_c.N", 0, 0, Py_TPFLAGS_DEFAULT, (PyType_Slot[]){{0}}});
+}
+
 FUNCTION(always_leaks) {
     PyFloat_FromDouble(2.5);
     PyErr_Clear();
@@ -129,7 +170,8 @@ static PyMethodDef methods[] = {
     ENTRY(label_unchecked), ENTRY(key_lost), ENTRY(stolen_and_released), ENTRY(ok_careful_caller),
     ENTRY(silent_caller), ENTRY(hash_unchecked), ENTRY(ok_hash_of_exact_string), ENTRY(answer_unchecked),
     ENTRY(view_left_open), ENTRY(ok_view_closed), ENTRY(ok_shrinks), ENTRY(ok_open), ENTRY(ok_use), ENTRY(ok_close),
-    ENTRY(item_unchecked), ENTRY(always_leaks), ENTRY(spins), ENTRY(never_called), {NULL},
+    ENTRY(item_unchecked), ENTRY(always_leaks), ENTRY(spins), ENTRY(never_called), ENTRY(ok_retain), ENTRY(ok_release),
+    ENTRY(retained_too_early), ENTRY(text_unchecked), ENTRY(ok_ascii_text), ENTRY(size_unchecked), ENTRY(ok_new_type), {NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "in_c", NULL, -1, methods};
 

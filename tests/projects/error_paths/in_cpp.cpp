@@ -9,7 +9,7 @@
 static int *volatile seen;
 
 FUNCTION(exception_escapes) {
-    std::string text(PyLong_AsSize_t(argument), 'x'); // fails: exception_escapes
+    std::string text(PyBytes_GET_SIZE(argument), 'x'); // fails: exception_escapes
     return PyUnicode_FromString(text.c_str());
 }
 
@@ -33,7 +33,7 @@ FUNCTION(nothrow_unchecked) {
 
 FUNCTION(ok_owned) try {
     std::unique_ptr<int> number(seen = new int);
-    std::string text(PyLong_AsSize_t(argument), 'x');
+    std::string text(PyBytes_GET_SIZE(argument), 'x');
     return PyUnicode_FromString(text.c_str());
 } catch (const std::bad_alloc &) {
     return PyErr_NoMemory();

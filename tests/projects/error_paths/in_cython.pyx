@@ -36,3 +36,7 @@ def ok_comprehension(items):
     if items is None:
         return 7  # never runs
     return [repr(item) for item in items]
+
+
+def ok_pair(item):
+    return [item, item]

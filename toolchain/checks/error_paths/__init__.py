@@ -26,6 +26,7 @@ _KINDS = {
     ),
     "null-argument": Kind("NULL was passed to the C API in place of an object."),
     "uncaught-exception": Kind("A C++ exception was not caught."),
+    "panic": Kind("Rust code panicked, which reaches Python as a PanicException."),
     "exit": Kind("Native code ended the process."),
     "unreleased-buffer": Kind("A buffer was taken from an object, and never released."),
 }

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 
 import msgspec
 from msgspec.structs import replace
 
+from toolchain.checks.error_paths.owners import fault_of, library_of
 from toolchain.checks.error_paths.sites import calling_frame
 from toolchain.findings.former_ids import as_read_before, frames_before
 from toolchain.findings.identity import frame_name, identify, is_own, place
@@ -22,6 +24,7 @@ _MESSAGES = {
     "null-argument": "The failed call's NULL was handed on to CPython, which raised SystemError instead.",
     "unreleased-buffer": "A buffer was never released, so its object can be neither freed nor resized.",
     "exit": "The process ended on the spot, and took the interpreter with it.",
+    "panic": "Rust code panicked, and `except Exception` does not catch the PanicException that Python gets.",
 }
 _HINTS = {
     "null-without-exception": "Set an exception where this call fails; for an allocation, return PyErr_NoMemory().",
@@ -29,14 +32,16 @@ _HINTS = {
     "null-argument": "Check this call's result, or its helper's, before it is used.",
     "unreleased-buffer": "Call PyBuffer_Release on the path that this failure takes.",
     "exit": "Raise an exception instead; for an allocation, MemoryError.",
+    "panic": "Hand the error on with `?`, instead of `unwrap` or `expect`.",
     "leak": "Release this on the path that the failed call takes.",
     "segv": "Check the call's result before it is used, and let clean-up code allow for what was never made.",
     "uncaught-exception": "Catch it before it reaches Python or a noexcept function, and raise MemoryError.",
 }
 _WORST_FIRST = ("runtime", "address", "thread", "python", "undefined", "leak")
+_SILENT_IN_CPYTHON = re.compile(r"_?PyType_From|PyStructSequence_NewType")
 
 CUT_SHORT = (
-    "made by an earlier call of a test that the failure cut short, which may have gone on to release it"
+    "kept by an earlier call of a test that the failure cut short, which would have gone on to release it"
 )
 
 
@@ -46,6 +51,9 @@ class Failure(msgspec.Struct, frozen=True):
     injected: Injected
     frames: tuple[Frame, ...]
     ended_test: bool
+    leaks_anyway: frozenset[str] | None = (
+        None  # ids, from a test that was cut short there with no call failed
+    )
 
     @property
     def stack(self) -> Stack:
@@ -53,7 +61,8 @@ class Failure(msgspec.Struct, frozen=True):
 
 
 def broken_rule(kind: str, frames: Sequence[Frame] = ()) -> Report:
-    stacks = (Stack(role="allocation", label="opened here", frames=tuple(frames)),) if frames else ()
+    role, label = ("access", "") if kind == "panic" else ("allocation", "opened here")
+    stacks = (Stack(role=role, label=label, frames=tuple(frames)),) if frames else ()
     return Report(sanitizer="python", kind=kind, message=_MESSAGES[kind], stacks=stacks)
 
 
@@ -96,7 +105,7 @@ def _worst(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | 
         message = "std::bad_alloc was thrown and never caught, which ends the process."
         report = replace(report, sanitizer="python", kind="uncaught-exception", message=message)
         details = {"blamed": frame_name(_entry(failure.frames))}
-    elif report.kind == "unreleased-buffer":
+    elif report.kind in ("unreleased-buffer", "panic"):
         details["blamed"] = frame_name(calling_frame(report.stacks[0].frames))
     elif report.kind == "leak":
         details["blamed"] = frame_name(_holder(report, failure) or calling_frame(failure.frames))
@@ -188,18 +197,32 @@ def folded(reports: Sequence[Report]) -> list[Report]:
 def _excuse(report: Report, failure: Failure) -> str | None:
     if report.sanitizer == "runtime":
         return None
+    if report.kind == "panic":
+        panicker = next((frame for frame in report.stacks[0].frames if frame.glue or is_own(frame)), None)
+        is_glue = panicker and panicker.glue
+        return (
+            fault_of(library_of(panicker), "it panics when a call of its own fails")
+            if panicker and is_glue
+            else None
+        )
+    if report.kind == "null-without-exception" and _SILENT_IN_CPYTHON.match(failure.injected.call):
+        return fault_of("CPython", "making a type can fail with no exception set")
     if not _throws(failure) and (culprit := _culprit_inside(report, failure)):
         return (
             f"{culprit} went wrong inside {failure.injected.call}, before the project was told of the failure"
         )
     if helper := _generated_helper(report, failure):
-        return f"a fault on an error path of {helper}, which the project did not write"
-    is_lost_memory = (
-        report.kind == "leak" and not report.object_type and "realloc" not in failure.injected.call.lower()
+        return fault_of(library_of(helper), f"an error path of {helper.function}")
+    return (
+        CUT_SHORT if report.kind == "leak" and failure.ended_test and _leaks_anyway(report, failure) else None
     )
-    if is_lost_memory and failure.ended_test and place(report) and not _holder(report, failure):
-        return CUT_SHORT
-    return None
+
+
+def _leaks_anyway(leak: Report, failure: Failure) -> bool:
+    if failure.leaks_anyway is not None:
+        return identify(leak) in failure.leaks_anyway
+    is_lost_memory = not leak.object_type and "realloc" not in failure.injected.call.lower()
+    return is_lost_memory and bool(place(leak)) and not _holder(leak, failure)
 
 
 def _culprit_inside(report: Report, failure: Failure) -> str | None:
@@ -219,25 +242,26 @@ def _culprit_inside(report: Report, failure: Failure) -> str | None:
     return "a dependency" if "dependency" in origins else "CPython" if "interpreter" in origins else None
 
 
-def _generated_helper(report: Report, failure: Failure) -> str | None:
+def _generated_helper(report: Report, failure: Failure) -> Frame | None:
     """A binding library's or Cython's function that both made the call and had a hand in the fault."""
     helpers, caller = _glue_below(failure.frames)
     if not helpers:
         return None
     # A wrong result has no stack. Such helpers must check their own calls; only cppy leaves that to the project.
-    went_unchecked = not report.stacks and not helpers[0].startswith("cppy::")
+    went_unchecked = not report.stacks and library_of(helpers[0]) != "cppy"
     if went_unchecked or (caller is None and not place(report)):
         return helpers[0]
     for stack in report.stacks:
         involved, their_caller = _glue_below(stack.frames)
-        if caller in {their_caller, None} and (shared := [name for name in helpers if name in involved]):
+        names = {frame.function for frame in involved}
+        if caller in {their_caller, None} and (shared := [one for one in helpers if one.function in names]):
             return shared[0]
     if report.kind == "abrt" and _glue_below(report.stacks[0].frames)[0]:  # as nanobind does, on purpose
         return helpers[0]
     return None
 
 
-def _glue_below(frames: Sequence[Frame]) -> tuple[list[str], tuple[str | None, int | None] | None]:
+def _glue_below(frames: Sequence[Frame]) -> tuple[list[Frame], tuple[str | None, int | None] | None]:
     below = takewhile(lambda frame: not is_own(frame) or frame.origin != "project", frames)
     caller = next(((frame.file, frame.line) for frame in frames if frame.origin == "project"), None)
-    return [frame.function for frame in below if frame.glue and frame.function], caller
+    return [frame for frame in below if frame.glue and frame.function], caller

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from toolchain.checks.error_paths import CHECK
 from toolchain.checks.error_paths.faults import Failure, at_the_owner, broken_rule, folded, one_report
-from toolchain.checks.error_paths.inside.events import PASS, Argument, SitePlanned, Tried
+from toolchain.checks.error_paths.inside.events import NEED_AN_ARGUMENT, PASS, SitePlanned, Tried
+from toolchain.checks.error_paths.owners import set_aside
 from toolchain.checks.error_paths.sites import injected_at
 from toolchain.findings.grouping.group import group, worst_first
 from toolchain.findings.identity import identify
@@ -20,7 +21,8 @@ from toolchain.verdict.attribution import attributed, rerun_line
 from toolchain.verdict.excuses import excuse
 from toolchain.verdict.passes import machinery_failed
 
-BUILT_IN = "given only built-in values, with which it cannot fail"
+TURNED_AWAY = "an argument that would fail it was put in, and did not get that far"
+NO_ARGUMENT = "its operand was no argument of a test's call, so no other could be put in"
 NOT_AGAIN = "not reached when its test ran by itself"
 NOT_IN_A_FORK = "its test hung or died in a forked process, before the call"
 NOT_COLLECTED = "its test was not collected a second time"
@@ -41,9 +43,13 @@ def rule(record: Record, result: Result) -> Result:
     attempts: defaultdict[int, list[Tried]] = defaultdict(list)
     for tried in trials.events(Tried):
         attempts[tried.site].append(tried)
-    states = {f"{number:x}": _why_left(site, attempts[number]) for number, site in sites.items()}
+    # The last two bits of a site's number are its cause, and a call that failed in one way is not left.
+    ways = sorted(
+        ((_why_left(site, attempts[number]), number) for number, site in sites.items()), reverse=True
+    )
+    states = {f"{number & ~3:x}": reason for reason, number in ways}
     left = Counter(filter(None, states.values()))
-    counts = ErrorPaths(reached=len(sites), failed=len(sites) - left.total(), left=dict(left), sites=states)
+    counts = ErrorPaths(reached=len(states), failed=len(states) - left.total(), left=dict(left), sites=states)
     # The last attempt at a site is the one in a process of its own, if it needed one.
     failed = [
         (sites[number], done) for number in sites if (done := [t for t in attempts[number] if t.failed])
@@ -53,7 +59,7 @@ def rule(record: Record, result: Result) -> Result:
     named = (
         Left(check=CHECK.name, name=_name(site, trials), reason=reason)
         for number, site in sites.items()
-        if (reason := states[f"{number:x}"])
+        if (reason := states[f"{number & ~3:x}"])
     )
     return added(replace(result, error_paths=counts, left=(*result.left, *dict.fromkeys(named))), remarks)
 
@@ -63,19 +69,13 @@ def _name(site: SitePlanned, trials: Record) -> str:
     return f"{injected.call} in {injected.function} at {_place(injected)}"
 
 
-def survived(record: Record) -> list[tuple[int, str, Argument | None, str, Injected]]:
-    """The failures that the process lived through: site, test, argument to replace, call, and how to show it."""
+def survived(record: Record) -> list[tuple[SitePlanned, Tried, Injected]]:
+    """The failures that the process lived through."""
     trials = record.passes.get(PASS, Record())
     sites = {site.site: site for site in trials.events(SitePlanned)}
     last = {tried.site: tried for tried in trials.events(Tried) if tried.failed}
     return [
-        (
-            number,
-            tried.test,
-            tried.argument,
-            sites[number].call,
-            _failure(sites[number], tried, trials).injected,
-        )
+        (sites[number], tried, _failure(sites[number], tried, trials).injected)
         for number, tried in last.items()
         if tried.ending in {"passed", "raised"}
     ]
@@ -88,9 +88,9 @@ def _why_left(site: SitePlanned, attempts: Sequence[Tried]) -> str:
         return NOT_TRIED
     if attempts and all(tried.ending == "missing" for tried in attempts):
         return NOT_COLLECTED
-    if site.cause != "operand" and all(tried.ending in {"hung", "died"} for tried in attempts):
-        return NOT_IN_A_FORK
-    return BUILT_IN if site.cause == "operand" else NOT_AGAIN
+    if site.cause in NEED_AN_ARGUMENT:
+        return TURNED_AWAY if attempts else NO_ARGUMENT
+    return NOT_IN_A_FORK if all(tried.ending in {"hung", "died"} for tried in attempts) else NOT_AGAIN
 
 
 def _failure(site: SitePlanned, tried: Tried, trials: Record) -> Failure:
@@ -105,29 +105,41 @@ def _with_findings(failed: Iterable[tuple[SitePlanned, Tried]], record: Record, 
     by_process: defaultdict[int, list[Observation]] = defaultdict(list)
     for seen in trials.observations:
         by_process[seen.process].append(seen)
-    by_reason: defaultdict[str | None, list[Report]] = defaultdict(list)
+    judged: dict[object, tuple[Report, str | None]] = {}
     for site, tried in failed:
-        if not tried.alone:
-            continue
         observed = [seen for seen in by_process[tried.process] if seen.event != "hang"]
+        if not tried.alone or any(seen.in_probe for seen in observed):
+            continue
         reports = (attributed(seen, record) for seen in observed if not excuse(seen, trials))
         symptoms = [report for report in reports if identify(report) not in known]
         if symptoms := [*symptoms, *_broken_rules(tried, trials, is_explained=bool(observed))]:
             failure = _failure(site, tried, trials)
+            if tried.control:
+                control = (attributed(seen, record) for seen in by_process[tried.control])
+                more = _blocks(symptoms) - _blocks(control)
+                failure = replace(failure, leaks_anyway=frozenset(_blocks(symptoms).keys() - more.keys()))
             report, reason = one_report(symptoms, failure)
             rerun = rerun_line(tried.test, record, "--fail-at", _place(failure.injected))
-            by_reason[reason].append(replace(report, tests=(tried.test,), phases=(), reproduce=rerun))
-    findings = [at_the_owner(one) for one in group(folded(by_reason.pop(None, [])))]
-    set_aside = (
-        replace(one, reason=reason) for reason, reports in by_reason.items() for one in group(reports)
-    )
-    return replace(
-        result, findings=worst_first([*result.findings, *findings]), set_aside=(*result.set_aside, *set_aside)
-    )
+            # Of two ways to fail one call that come to the same, the later takes less.
+            judged[site.site & ~3, identify(report)] = (
+                replace(report, tests=(tried.test,), phases=(), reproduce=rerun),
+                reason,
+            )
+    own = [report for report, reason in judged.values() if not reason]
+    findings = worst_first([*result.findings, *map(at_the_owner, group(folded(own)))])
+    excused = ((report, reason) for report, reason in judged.values() if reason)
+    return set_aside(replace(result, findings=findings), excused)
+
+
+def _blocks(reports: Iterable[Report]) -> Counter[str]:
+    return sum((Counter({identify(report): report.count}) for report in reports), Counter())
 
 
 def _broken_rules(tried: Tried, trials: Record, *, is_explained: bool) -> Iterator[Report]:
-    if tried.complaint:
+    if tried.panic_at:
+        panic = broken_rule("panic", trials.stacks[tried.panic_at].frames)
+        yield replace(panic, message=f"{panic.message} It said: {tried.panic_message}")
+    elif tried.complaint:
         yield broken_rule(tried.complaint)
     if tried.open_view:
         yield broken_rule("unreleased-buffer", trials.stacks[tried.open_view].frames)

@@ -15,8 +15,13 @@ from toolchain.checks.error_paths.sites import calling_frame
 from toolchain.findings.identity import is_own
 from toolchain.findings.model import Frame
 
-_TESTS_FOR_A_SITE = 3
-_CAUSES = ("exception", "memory", "operand")  # of two at one site, the first is used
+_MOST_CANDIDATES = 4
+_CAUSES = (
+    "exception",
+    "memory",
+    "operand",
+    "value",
+)  # of two at one site, the first is used, and the last too
 # Their callers are not told of a failure, and can do nothing about one.
 _TELLS_NOTHING = re.compile(
     r"_?Py(?:Err_(?!Warn|NewException|CheckSignals)|GILState_|ThreadState_|GC_|TraceBack_|Unicode_InternInPlace"
@@ -72,22 +77,22 @@ def choose_sites(
     sites = []
     for number, entry in chains.items():
         frames = tuple(frame for address in entry.callers for frame in frames_at[address])
-        call = entry.call or entry.callee[2] or _callee(frames_at[entry.callee], entry.cause)
+        call = entry.call or _callee([frame for one in entry.callee for frame in frames_at[one]], entry.cause)
         if not any(
             _TELLS_NOTHING.match(name or "") for name in (call, *(frame.function for frame in frames))
         ):
             sites.append(
-                Site(number, call, entry.cause, frames, tuple(candidates[number][:_TESTS_FOR_A_SITE]))
+                Site(number, call, entry.cause, frames, tuple(candidates[number][:_MOST_CANDIDATES]))
             )
     if places:
         sites = [site for place in places for site in _sites_on(place, sites)]
     sites.sort(
         key=lambda site: (not site.candidates, _CAUSES.index(site.cause), len(site.frames), site.number)
     )
-    covered: set[tuple[Address | None, Address | None]] = set()
+    covered: set[tuple[object, object]] = set()
     chosen = []
     for site in sites:
-        calls = set(pairwise((None, *chains[site.number].callers)))
+        calls = set(pairwise((site.cause == "value", *chains[site.number].callers)))
         if not calls <= covered:
             covered |= calls
             chosen.append(site)
@@ -96,7 +101,9 @@ def choose_sites(
 
 def _callee(frames: Sequence[Frame], cause: str) -> str:
     """A function that is not exported was called through a pointer, such as a type's slot."""
-    return frames[-1].function or ("Python code" if cause == "exception" else "an indirect call")
+    return (frames[-1].function if frames else None) or (
+        "Python code" if cause == "exception" else "an indirect call"
+    )
 
 
 def _sites_on(place: Place, sites: Sequence[Site]) -> list[Site]:

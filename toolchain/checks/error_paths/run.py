@@ -46,13 +46,11 @@ def fail_each_site(folder: RunFolder, suite: Suite) -> None:
             sites = [site for site in sites if site.number in near]
     trials = folder.further_pass(PASS, folder.watchers)
     for site in sites:
-        trials.write(
-            Calls(key=str(site.number), native=tuple(call[:2] for call in seen[site.number].callers))
-        )
+        trials.write(Calls(key=str(site.number), native=seen[site.number].callers))
         trials.write(
             SitePlanned(site=site.number, call=site.call, cause=site.cause, has_test=bool(site.candidates))
         )
-    wanted = [(site.number, site.call, site.candidates) for site in sites if site.candidates]
+    wanted = [(site.number, site.call, site.cause, site.candidates) for site in sites if site.candidates]
     if wanted:
         say(f"making calls fail, one at a time, at {len(wanted)} {'site' if len(wanted) == 1 else 'sites'}")
         tests = [test for site in sites for test, _ in site.candidates]
@@ -62,9 +60,9 @@ def fail_each_site(folder: RunFolder, suite: Suite) -> None:
 
 def _frames_at(seen: Iterable[SiteSeen], record: Record) -> dict[Address, tuple[Frame, ...]]:
     """An address has several frames where calls were inlined."""
-    addresses = {address for entry in seen for address in (*entry.callers, entry.callee)}
+    addresses = {address for entry in seen for address in (*entry.callers, *entry.callee)}
     context = frame_context({module.path for module in record.modules if module.is_own}, record.description)
-    raw = (make_frame("", "", module, offset, context) for module, offset, _ in addresses)
+    raw = (make_frame("", "", module, offset, context) for module, offset in addresses)
     reports = [
         Report(sanitizer="python", kind="", stacks=(Stack(role="", frames=(frame,)),)) for frame in raw
     ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 from toolchain.findings.identity import is_own
 from toolchain.findings.model import Frame, Injected
@@ -12,6 +13,7 @@ from toolchain.findings.model import Frame, Injected
 _RUNS_PYTHON = re.compile(
     r"_?Py(?:Object_(?:Call|Vectorcall|[GS]etAttr|[GS]etItem|GetIter|Str$|Repr|Format|RichCompare)|Iter_Next)"
 )
+_NEEDS_UTF8 = re.compile(r"PyUnicode_AsUTF8")
 
 
 def calling_frame(frames: Sequence[Frame]) -> Frame:
@@ -23,11 +25,9 @@ def calling_frame(frames: Sequence[Frame]) -> Frame:
 
 def injected_at(call: str, cause: str, frames: Sequence[Frame]) -> Injected:
     frame = calling_frame(frames)
-    takes_memory = cause == "memory" and not _RUNS_PYTHON.match(call)
-    return Injected(
-        call=call,
-        function=frame.function,
-        file=frame.file,
-        line=frame.line,
-        cause="memory" if takes_memory else "exception",
-    )
+    takes: Literal["exception", "memory", "surrogate", "overflow"] = "exception"
+    if cause == "value" or _NEEDS_UTF8.match(call):
+        takes = "surrogate" if call.startswith("PyUnicode_") else "overflow"
+    elif cause == "memory" and not _RUNS_PYTHON.match(call):
+        takes = "memory"
+    return Injected(call=call, function=frame.function, file=frame.file, line=frame.line, cause=takes)

@@ -8,15 +8,18 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
+from toolchain.checks.error_paths.owners import fault_of, library_of, set_aside
 from toolchain.checks.reach.focus import spared_tests
 from toolchain.checks.references import DEEP, REFERENCES
 from toolchain.checks.references.inside.events import PASS, Audited, Breach, Miscount
+from toolchain.checks.references.returns import way_out
 from toolchain.checks.references.wording import breach_words, miscount_details, miscount_message
 from toolchain.findings.grouping.group import combine, group, worst_first
 from toolchain.findings.identity import identify, is_placeless_leak, place
-from toolchain.findings.model import Finding, Injected, Left, Problem, Report, Result
+from toolchain.findings.model import Finding, Injected, Left, Problem, Report, Result, Stack
 from toolchain.record import progress
 from toolchain.record.model import Record
+from toolchain.symbols.source_files import SourceFiles
 from toolchain.verdict.adding import added, some, with_run
 from toolchain.verdict.attribution import rerun_line
 from toolchain.verdict.passes import machinery_failed
@@ -24,14 +27,13 @@ from toolchain.verdict.passes import machinery_failed
 _UNEXPLAINED = (
     "no line of the project's native code explains it: the count is a dependency's or a test's doing"
 )
-_GENERATED = "a fault of Cython's own runtime code, which the project cannot mend"
-_BINDING = "a binding library left its own failed call unchecked, which the project cannot mend"
 _REPEATED = "it happened only when the audit of references ran the test again"
 ELSEWHERE = "no native code of the project ran in pytest's process"
 _ONLY_AT_FIRST = "a repeat ran none of the project's native code, as where Python code caches the result"
 _UNSTEADY = "a repeat did not end as in the plain pass"
 _STUCK = "a repeat took far longer than in the plain pass"
 _DIED = "the process died in it"
+_UNFINISHED = "the audit did not reach its end"
 _NOT_AGAIN = "it was not run again"
 _FINDS_THE_LINE = (
     "Python code made this object, and native code kept a reference too many. "
@@ -48,7 +50,7 @@ def rule(record: Record, result: Result) -> Result:
     left = {test: reason for test, reason in _left(record, audit) if test not in spared}
     named = (Left(check=REFERENCES.key, name=test, reason=reason) for test, reason in left.items())
     result = replace(result, left=(*result.left, *named))
-    if audit.attempts and not ended:
+    if audit.steps and not ended:
         result = added(result, [machinery_failed(PASS, "never reached its end.")])
     if ended and set(left.values()) == {ELSEWHERE} and not any(event.outcomes for event in ended):
         result = added(result, [replace(_nothing_audited(record), code="nothing-to-audit")])
@@ -70,18 +72,12 @@ def rule(record: Record, result: Result) -> Result:
 
 
 def with_reports(result: Result, reports: Iterable[Report]) -> Result:
-    by_reason: defaultdict[str | None, list[Report]] = defaultdict(list)
-    for report in reports:
-        by_reason[_excuse(report)].append(report)
+    judged = [(report, _excuse(report)) for report in reports]
     by_id: defaultdict[str, list[Finding]] = defaultdict(list)
-    for finding in (*result.findings, *group(by_reason.pop(None, []))):
+    for finding in (*result.findings, *group(report for report, reason in judged if not reason)):
         by_id[finding.id].append(finding)
-    set_aside = (
-        replace(one, reason=reason) for reason, excused in by_reason.items() for one in group(excused)
-    )
-    return replace(
-        result, findings=worst_first(map(combine, by_id.values())), set_aside=(*result.set_aside, *set_aside)
-    )
+    result = replace(result, findings=worst_first(map(combine, by_id.values())))
+    return set_aside(result, ((report, reason) for report, reason in judged if reason))
 
 
 def _with_hint(finding: Finding) -> Finding:
@@ -101,7 +97,9 @@ def _nothing_audited(record: Record) -> Problem:
 def _left(record: Record, audit: Record) -> Iterator[tuple[str, str]]:
     """The tests that ran in the plain pass and have no audit, each with the reason."""
     ended = next(audit.events(Audited), Audited())
-    reasons = dict.fromkeys(progress.deaths(record), _DIED) | dict.fromkeys(progress.deaths(audit), _DIED)
+    last = {one.process: one.test for one in audit.attempts if audit.processes[one.process].finished is None}
+    is_our_fault = not any(audit.events(Audited)) or any(seen.in_probe for seen in audit.observations)
+    reasons = dict.fromkeys([*progress.deaths(record), *(() if is_our_fault else last.values())], _DIED)
     reasons |= dict.fromkeys(ended.only_at_first, _ONLY_AT_FIRST) | dict.fromkeys(ended.stuck, _STUCK)
     reasons |= dict.fromkeys(ended.elsewhere, ELSEWHERE)
     repeated = {attempt.test for attempt in audit.attempts}
@@ -109,7 +107,9 @@ def _left(record: Record, audit: Record) -> Iterator[tuple[str, str]]:
         if test in reasons:
             yield test, reasons[test]
         elif ending.entered and ending.outcome != "skipped":
-            if test not in ended.outcomes:
+            if is_our_fault:
+                yield test, _UNFINISHED
+            elif test not in ended.outcomes:
                 yield test, _UNSTEADY if test in repeated else _NOT_AGAIN
             elif ending.outcome == "passed" and ended.outcomes[test] != "passed":
                 yield test, _UNSTEADY
@@ -127,8 +127,11 @@ def _gaps(left: dict[str, str], audit: Record) -> Iterator[str]:
 def miscounts(
     record: Record, audit: Record, sites: dict[int, Injected], leaks: list[Finding]
 ) -> Iterator[Report]:
+    sources = SourceFiles(record.description.source_roots)
     for miscount in audit.events(Miscount):
-        stacks = (audit.stacks[miscount.calls_key],) if miscount.calls_key else ()
+        stacks: tuple[Stack, ...] = (audit.stacks[miscount.calls_key],) if miscount.calls_key else ()
+        if miscount.action == "taken" and miscount.last_key:
+            stacks += way_out(stacks[0], audit.stacks[miscount.last_key], miscount.raised, sources)
         object_type, aliases = miscount.object_type, tuple[str, ...]()
         if miscount.evidence == "leak":
             leak = next((one for one in leaks if _is_about(miscount, one)), None)
@@ -141,7 +144,7 @@ def miscounts(
             message=miscount_message(miscount, object_type),
             stacks=stacks,
             tests=miscount.tests,
-            phases=("import",) if miscount.deed not in ("", "traversed") and not miscount.tests else (),
+            phases=("import",) if miscount.action not in ("", "traversed") and not miscount.tests else (),
             object_type=object_type,
             reproduce=rerun_line(next(iter(miscount.tests), None), record, f"--{REFERENCES.key}"),
             needs=(REFERENCES.key,),
@@ -184,25 +187,28 @@ def breaches(record: Record, audit: Record, sites: dict[int, Injected]) -> Itera
 
 
 def _excuse(report: Report) -> str | None:
-    frames = [frame for stack in report.stacks for frame in stack.frames if frame.origin == "project"]
     if not report.stacks:
         return _UNEXPLAINED
-    if _is_the_binding_s(report):
-        return _BINDING
-    names = [frame.raw_function or frame.function or "" for frame in frames]
-    return _GENERATED if names and all(name.startswith("__Pyx_") for name in names) else None
-
-
-def _is_the_binding_s(report: Report) -> bool:
-    """Within one line of the project's, its binding library met the failure and went on."""
-    frame, failed = place(report), report.injected
-    if report.kind != "call-with-exception" or not frame or not failed:
-        return False
-    through_glue = any(inner.glue for inner in takewhile(lambda one: one != frame, report.stacks[0].frames))
-    return through_glue and (frame.file, frame.line) == (failed.file, failed.line)
+    frames = report.stacks[0].frames
+    glue = [frame for frame in takewhile(lambda one: one.origin != "project", frames) if frame.glue]
+    caller, failed = next((frame for frame in frames if frame.origin == "project"), None), report.injected
+    if str(report.details.get("object")).startswith("_cython_"):
+        return fault_of("Cython", f"the count of its type {str(report.details['object']).rpartition('.')[2]}")
+    if not glue:
+        return None
+    library = library_of(glue[0])
+    if (
+        report.kind == "call-with-exception"
+    ):  # within one line of the project's, it met the failure and went on
+        on_one_line = caller and failed and (caller.file, caller.line) == (failed.file, failed.line)
+        return fault_of(library, "it left a failed call of its own unchecked") if on_one_line else None
+    # Elsewhere a binding library also takes and drops the references that the project then mishandles.
+    if not caller and (library == "Cython" or failed or report.object_type == "type"):
+        return fault_of(library, f"a wrong count in {glue[-1].function}")
+    return None
 
 
 def _crashes(audit: Record) -> Iterator[Report]:
     for seen in audit.observations:
-        if seen.report.sanitizer == "address" and seen.test and place(seen.report):
+        if seen.report.sanitizer == "address" and seen.test and place(seen.report) and not seen.in_probe:
             yield replace(seen.report, tests=(seen.test,))

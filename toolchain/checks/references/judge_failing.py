@@ -6,16 +6,18 @@ from msgspec.structs import replace
 
 from toolchain.checks.error_paths import ERROR_PATHS
 from toolchain.checks.error_paths.judge import survived
+from toolchain.checks.references import REFERENCES
 from toolchain.checks.references.inside.events import FAILING_PASS, Audited
 from toolchain.checks.references.judge import breaches, miscounts, with_reports
 from toolchain.findings.grouping.group import parts
 from toolchain.findings.identity import identify
-from toolchain.findings.model import Report, Result
+from toolchain.findings.model import Left, Report, Result
 from toolchain.record.model import Record
 from toolchain.verdict.adding import added
 from toolchain.verdict.attribution import rerun_line
 
 _TOLD_BY_ERROR_PATHS = ("null-without-exception", "result-with-exception")
+_UNSTEADY = "its test did not end alike each time that the call was made to fail"
 
 
 def rule(record: Record, result: Result) -> Result:
@@ -23,20 +25,24 @@ def rule(record: Record, result: Result) -> Result:
         return result
     result = _without_repeats(result)
     survivors = survived(record)
-    sites = {number: injected for number, _, _, _, injected in survivors}
+    sites = {site.site: injected for site, _, injected in survivors}
     known = (*result.findings, *result.set_aside)
-    ids = {finding.id for finding in known}
+    ids = {id_ for finding in known for id_ in (finding.id, *finding.aliases)}
     # One failure that goes wrong is one bug, whatever else follows from it.
     failures = {part.injected for finding in result.findings for part in parts(finding)}
     reports = [
         _replayable(report, record)
         for report in (*miscounts(record, audit, sites, []), *breaches(record, audit, sites))
         if report.injected and report.injected not in failures
-        if report.kind not in _TOLD_BY_ERROR_PATHS and identify(report) not in ids
+        if report.kind not in _TOLD_BY_ERROR_PATHS
+        if identify(replace(report, injected=None)) not in ids  # what needs no failed call claims none
     ]
     audited = {test for event in audit.events(Audited) for test in event.outcomes}
-    if missed := sum(test not in audited for _, test, _, _, _ in survivors):
-        result = added(result, [f"references not audited on the failing path of {missed} of the call sites"])
+    if missed := [injected for _, tried, injected in survivors if tried.test not in audited]:
+        names = (f"{one.call} failing at {one.file}:{one.line}" for one in missed)
+        left = (Left(check=REFERENCES.key, name=name, reason=_UNSTEADY) for name in dict.fromkeys(names))
+        note = f"references not audited on the failing path of {len(missed)} of the call sites"
+        result = added(replace(result, left=(*result.left, *left)), [note])
     return with_reports(result, reports)
 
 

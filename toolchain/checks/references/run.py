@@ -23,7 +23,7 @@ from toolchain.run.pytest_runner import Suite
 from toolchain.verdict.excuses import excuse
 
 _MOST_STARTS = 5
-# The plain pass has looked for memory errors. The ledger needs locals to be on the real stack.
+# The plain pass has looked for memory errors. Tracking ownership needs locals to be on the real stack.
 _OPTIONS = {"malloc_context_size": "0", "quarantine_size_mb": "8", "detect_stack_use_after_return": "0"}
 
 Turns = list[tuple[str, int]]
@@ -45,8 +45,8 @@ def audit_failing_paths(folder: RunFolder, suite: Suite) -> None:
     """With --error-paths: where the calls fail that the project lived through."""
     if FAILS_CALLS in folder.watchers:
         sites = survived(folder.record())
-        turns = [(test, number) for number, test, _, _, _ in sites]
-        operands = {number: (argument, call) for number, _, argument, call, _ in sites}
+        turns = [(tried.test, site.site) for site, tried, _ in sites]
+        operands = {site.site: (tried.argument, site.call, site.cause) for site, tried, _ in sites}
         with step("auditing reference counts where calls fail"):
             _audit(folder, suite, FAILING_PASS, "references.failing", turns, operands=operands)
 
@@ -65,7 +65,7 @@ def _audit(folder: RunFolder, suite: Suite, name: str, watcher: str, turns: Turn
     options = tuple(Option(tool="asan", name=key, value=value, origin="") for key, value in _OPTIONS.items())
     profile = replace(folder.profile, options=(*folder.profile.options, *options), python_frames=False)
     watchers = {one: folder.watchers[one] for one in ("liveness", "bad_alloc", "api_rules")}
-    watchers[watcher] = {"own_modules": folder.environment.built.modules}
+    watchers[watcher] = {}
     own, plain = folder.further_pass(name, watchers, profile), folder.so_far()
     extra["exceptions"] = DEEP.of(folder.environment.settings)
     for _ in range(_MOST_STARTS):
@@ -77,6 +77,6 @@ def _audit(folder: RunFolder, suite: Suite, name: str, watcher: str, turns: Turn
         last = record.attempts[-1].test if record.attempts else None
         # xdist's workers add @group to a test's id.
         others = [turn for turn in turns if last not in (turn[0], turn[0].rpartition("@")[0])]
-        if any(record.events(Audited)) or others == turns:
+        if any(record.events(Audited)) or others == turns or any(one.in_probe for one in record.observations):
             return
         turns = others

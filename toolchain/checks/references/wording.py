@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from toolchain.checks.references.inside.events import Breach, Miscount
 
-_DEEDS = {
+_ACTIONS = {
     "taken": "It is taken here{by}, and never released.",
     "released": "It is released here, where none was owned.",
     "returned": "The object is returned to Python, but is only borrowed here.",
@@ -41,7 +41,7 @@ def miscount_message(miscount: Miscount, object_type: str) -> str:
         each = "Each call leaves" if calls == 1 else f"{calls:,} calls leave" if calls else "The tests leave"
         drift = f"{each} {references} too {'many' if miscount.amount > 0 else 'few'} to {subject}."
     by = f", from {miscount.callee}" if miscount.callee else ""
-    return f"{drift} {_DEEDS.get(miscount.deed, '').format(by=by, callee=miscount.callee)}".strip()
+    return f"{drift} {_ACTIONS.get(miscount.action, '').format(by=by, callee=miscount.callee)}".strip()
 
 
 def miscount_details(miscount: Miscount) -> dict[str, str | int]:
@@ -50,7 +50,7 @@ def miscount_details(miscount: Miscount) -> dict[str, str | int]:
         details["calls"] = miscount.calls
     if miscount.object_name:
         details["object"] = miscount.object_name
-    if miscount.deed == "forgotten" and miscount.object_type == "type":
+    if miscount.action == "forgotten" and miscount.object_type == "type":
         details["hint"] = _HEAP_TYPE
     return details
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import platform
 from collections.abc import Iterable, Sequence
 
 from toolchain.checks.error_paths.work import WORK as ERROR_PATHS
@@ -21,6 +22,8 @@ _FLAGS = {
     "gcc": (f"--param={_AS_CALLS}", "-fprofile"),
     "clang": ("-mllvm", f"-{_AS_CALLS}", "-Qunused-arguments", "-Xclang", "-pg"),
 }
+# It replaces return addresses, which a function that has signed them would refuse.
+_UNSIGNED = ("-mbranch-protection=none",) if platform.machine() == "aarch64" else ()
 
 
 class _References(Work):
@@ -30,7 +33,9 @@ class _References(Work):
     def build_flags(self, interpreter: Interpreter, settings: Settings) -> CheckFlags:
         if not REFERENCES.of(settings) or interpreter.recipe.runtime != "address":
             return CheckFlags()
-        return CheckFlags(compile=_FLAGS[interpreter.compiler.family], rust=(f"-Cllvm-args=-{_AS_CALLS}",))
+        return CheckFlags(
+            compile=(*_FLAGS[interpreter.compiler.family], *_UNSIGNED), rust=(f"-Cllvm-args=-{_AS_CALLS}",)
+        )
 
     def run(self, folder: RunFolder, suite: Suite) -> None:
         if REFERENCES.of(folder.environment.settings) and "api_rules" in folder.watchers:

@@ -2,7 +2,6 @@
 #include "probe.h"
 
 int __asan_address_is_poisoned(const volatile void *) WEAK;
-int __sanitizer_get_ownership(const volatile void *) WEAK;
 
 static int ends_at_red_zone(void *(*allocate)(size_t), void (*release)(void *)) {
     char *block = allocate(8);

@@ -5,9 +5,14 @@ from ..watchers import Watcher
 
 
 class WheelStacks(Watcher):
+    def __init__(self) -> None:
+        self.owners: set[bool] = set()
+
     def module_loaded(self, path: str, is_own: bool) -> None:
-        if is_own or ("/site-packages/" in path and "/_sanenv_probe/" not in path):
-            _native.note_code_for_stacks(path, is_own)
+        if is_own or "/site-packages/" in path:
+            self.owners.add(is_own)
+            if len(self.owners) == 2:
+                _native.mend_stacks()
 
 
 def watcher(options: object) -> Watcher:

@@ -14,6 +14,7 @@ uint32_t generation = FIRST_GENERATION;
 volatile int remembering_stacks;
 __thread int import_depth;
 Family plain_family = UNKNOWN_FAMILY;
+void (*after_malloc)(void *, const NativeFrame *), (*before_free)(const void *);
 
 static Block **leaves;
 
@@ -21,8 +22,6 @@ int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, si
                                               void (*)(const volatile void *)) WEAK;
 
 void __lsan_ignore_object(const void *) WEAK;
-int __sanitizer_get_ownership(const volatile void *) WEAK;
-size_t __sanitizer_get_allocated_size(const volatile void *) WEAK;
 
 Block *block_at(uintptr_t address, int create) {
     if (!leaves || address >> ADDRESS_BITS) return NULL;
@@ -49,10 +48,11 @@ static void on_malloc(const volatile void *pointer, size_t size) {
     block->allocated = remembering_stacks ? remember_stack() : 0;
     block->family = is_pythons ? python_request.family : plain_family;
     block->freed = 0;
-    if (mending_stacks) mend_stack((void *)pointer, is_pythons ? python_request.caller : NULL);
+    if (after_malloc) after_malloc((void *)pointer, is_pythons ? python_request.caller : NULL);
 }
 
 static void on_free(const volatile void *pointer) {
+    if (before_free) before_free((const void *)pointer);
     Block *block = block_at((uintptr_t)pointer, 0);
     if (!block || block->family == NO_FAMILY) return; /* a double free keeps the first stack */
     if (block->family > C_FAMILY && __sanitizer_get_ownership(pointer)) report_wrong_family((void *)pointer, block->family, C_FAMILY);

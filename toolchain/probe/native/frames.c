@@ -1,41 +1,6 @@
 /* Reads Python's call stack without running Python, and gives each distinct stack a number.
-   Only this file, caches.c and free_lists.c know the interpreter's private structures. */
-#define Py_BUILD_CORE_MODULE
-#include "probe.h"
-
-#if PY_VERSION_HEX < 0x030b0000
-#include <frameobject.h>
-typedef PyFrameObject Frame;
-#define TOP(thread) ((thread)->frame)
-#define CALLER(frame) ((frame)->f_back)
-#define HIDDEN(frame) 0
-#define OFFSET(frame) ((frame)->f_lasti * 2)
-#define NAME(code) ((code)->co_name)
-#define POSITION(frame) ((uintptr_t)(frame)->f_code + (frame)->f_lasti)
-#else
-#if PY_VERSION_HEX < 0x030e0000
-#include <internal/pycore_frame.h>
-#else
-#include <internal/pycore_interpframe.h>
-#endif
-typedef _PyInterpreterFrame Frame;
-#define CALLER(frame) ((frame)->previous)
-#define HIDDEN(frame) _PyFrame_IsIncomplete(frame)
-#define OFFSET(frame) (_PyInterpreterFrame_LASTI(frame) * 2)
-#define NAME(code) ((code)->co_qualname)
-#if PY_VERSION_HEX < 0x030d0000
-#define TOP(thread) ((thread)->cframe->current_frame)
-#define POSITION(frame) ((uintptr_t)(frame)->prev_instr)
-#else
-#define TOP(thread) ((thread)->current_frame)
-#define POSITION(frame) ((uintptr_t)(frame)->instr_ptr)
-#endif
-#endif
-#if PY_VERSION_HEX < 0x030d0000
-#define CODE(frame) ((frame)->f_code)
-#else
-#define CODE(frame) _PyFrame_GetCode(frame)
-#endif
+   Only this file, its header, caches.c and free_lists.c know the interpreter's private structures. */
+#include "frames.h"
 
 /* The last chunk of frames that a thread gave up, which it keeps since 3.13.13 and 3.14.4. */
 #if PY_VERSION_HEX >= 0x030f00a8 || (PY_MINOR_VERSION == 14 && PY_MICRO_VERSION >= 4) || \
@@ -111,11 +76,6 @@ int frames_start(void) {
 
 void frames_after_fork(void) { writing = 0; }
 
-static inline uint64_t mix(uint64_t hash, uint64_t value) {
-    hash = (hash ^ value) * 0x9e3779b97f4a7c15u;
-    return hash ^ hash >> 29;
-}
-
 /* A dead code object's address can be reused, so the address alone does not identify it. */
 static inline uint64_t code_identity(PyCodeObject *code) {
     return (uintptr_t)code + ((uintptr_t)code->co_name << 13) + ((uint64_t)code->co_firstlineno << 47);
@@ -137,7 +97,7 @@ static void put_code(Text *text, PyCodeObject *code) {
 }
 
 static uint32_t remember_site(Frame *frame) {
-    uint64_t site_hash = mix(0, site_identity(frame)), code_hash = mix(0, code_identity(CODE(frame)));
+    uint64_t site_hash = mixed(0, site_identity(frame)), code_hash = mixed(0, code_identity(CODE(frame)));
     uint32_t number = slot(site_numbers, site_hash)->number;
     if (number || site_numbers->count + 1 >= MOST_ENTRIES || names.end - names.at < 1 << 15) return number;
     uint32_t text = slot(code_texts, code_hash)->number;
@@ -162,7 +122,7 @@ uint32_t remember_stack(void) {
     /* This runs for every malloc and free, so of the callers it reads nothing but where they stand. */
     uint64_t hash = site_identity(top);
     for (int i = 1; i < REMEMBERED_DEPTH && (frame = CALLER(frame)); i++) hash = hash * 0x100000001b3u + POSITION(frame);
-    hash = mix(0, hash);
+    hash = mixed(0, hash);
     uint32_t number;
     find(__atomic_load_n(&stack_numbers, __ATOMIC_ACQUIRE), hash, &number);
     if (number || __atomic_test_and_set(&writing, __ATOMIC_ACQUIRE)) return number;
@@ -199,7 +159,7 @@ static int starts_with_any(PyObject *name, PyObject *prefixes) {
 }
 
 static inline int kind_of_file(PyObject *name) {
-    __typeof__(*files) *known = &files[(mix(0, (uintptr_t)name) >> 32) % FILE_SLOTS];
+    __typeof__(*files) *known = &files[(mixed(0, (uintptr_t)name) >> 32) % FILE_SLOTS];
     for (int i = 0; i < MOST_PROBES && known->hidden_name && known->hidden_name != ~(uintptr_t)name; i++) known++;
     if (known->hidden_name != ~(uintptr_t)name) {
         known->hidden_name = ~(uintptr_t)name;

@@ -1,11 +1,10 @@
 /* A quick allocator for what no test makes: pytest's own bookkeeping, and the modules of pytest and the standard
    library. Its blocks have red zones, and are poisoned when freed, but have no stacks, and LSan takes them for roots.
    A block comes from here only if no native code but the interpreter's has a hand in making it. The GIL guards it. */
-#include "probe.h"
+#include "code.h"
 
 enum { GRAIN = 16, LARGEST = 512, MOST_GRAINS = LARGEST / GRAIN + 1, PAGE = 1 << 14, PAGES = 1 << 16 };
 enum { RED_ZONE = 0xfa, FREED = 0xfd }; /* ASan's marks, by which it names a fault */
-enum { MOST_NATIVE_FRAMES = 24, LARGEST_NATIVE_FRAME = 4096 };
 enum { BOOKKEEPING, IMPORTS, USES };
 
 void __asan_get_shadow_mapping(size_t *scale, size_t *offset) WEAK;
@@ -15,20 +14,10 @@ typedef struct Tail { struct Tail *next_unused; size_t size; } Tail;
 typedef struct { uintptr_t low, high; } Grain;
 
 __thread int pooling_imports;
-static Range pool, interpreter_code, evaluator_code;
+static Range pool;
 static size_t shadow_offset;
 static Tail *unused_blocks[USES][MOST_GRAINS + 1];
 static struct { uint8_t grains, use; } pages[PAGES];
-
-/* Whether the running Python frame got here by way of the interpreter's code alone. */
-static inline int only_interpreter_between(void *const *record) {
-    for (int i = 0; i < MOST_NATIVE_FRAMES && range_holds(interpreter_code, (uintptr_t)record[1]); i++) {
-        if (range_holds(evaluator_code, (uintptr_t)record[1])) return 1;
-        if ((uintptr_t)record[0] - (uintptr_t)record - 1 >= LARGEST_NATIVE_FRAME) break;
-        record = record[0];
-    }
-    return 0;
-}
 
 /* These loops must not become calls of memset, which ASan would check. */
 static inline void mark(const void *start, size_t size, uint8_t value) {
@@ -54,10 +43,10 @@ static void add_page(int use, size_t grains) {
 }
 
 /* A zeroed block, or NULL if this one is ASan's to give. */
-static inline void *take(size_t size, void *const *frame_record) {
+static inline void *take(size_t size, NativeFrame *frame) {
     if (size - 1 >= LARGEST || frames_unreadable) return NULL;
     if (pooling_imports ? !holds_gil() : import_depth || !runner_is_running()) return NULL;
-    if (!only_interpreter_between(frame_record)) return NULL;
+    if (!only_interpreter_between(frame)) return NULL;
     int use = pooling_imports ? IMPORTS : BOOKKEEPING;
     size_t grains = (size + GRAIN - 1) / GRAIN + 1;
     if (!unused_blocks[use][grains]) add_page(use, grains);
@@ -92,16 +81,16 @@ static void give_back(void *block) {
 #define BENEATH(function, ...) ((PyMemAllocatorEx *)context)->function(((PyMemAllocatorEx *)context)->ctx, __VA_ARGS__)
 
 static void *pool_malloc(void *context, size_t size) {
-    return take(size, __builtin_frame_address(0)) ?: BENEATH(malloc, size);
+    return take(size, HERE) ?: BENEATH(malloc, size);
 }
 
 static void *pool_calloc(void *context, size_t count, size_t size) {
-    return take(count * size, __builtin_frame_address(0)) ?: BENEATH(calloc, count, size);
+    return take(count * size, HERE) ?: BENEATH(calloc, count, size);
 }
 
 static void *pool_realloc(void *context, void *old, size_t size) {
     if (old && !is_pooled(old)) return BENEATH(realloc, old, size);
-    void *block = take(size, __builtin_frame_address(0));
+    void *block = take(size, HERE);
     if (!old) return block ?: BENEATH(realloc, NULL, size);
     if (!block && !(block = BENEATH(malloc, size))) return NULL;
     memcpy(block, old, Py_MIN(size, tail_of(old)->size));
@@ -124,8 +113,6 @@ static PyObject *start_pool(PyObject *self, PyObject *unused) {
 
     size_t scale;
     __asan_get_shadow_mapping(&scale, &shadow_offset);
-    interpreter_code = code_holding(_PyEval_EvalFrameDefault);
-    evaluator_code = code_of_function(_PyEval_EvalFrameDefault);
     PyMemAllocatorEx ours = {&for_buffers, pool_malloc, pool_calloc, pool_realloc, pool_free};
     PyMem_SetAllocator(PYMEM_DOMAIN_MEM, &ours);
     ours.ctx = &for_objects;

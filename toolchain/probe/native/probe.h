@@ -9,6 +9,8 @@
 
 void __asan_init(void) WEAK;
 void __tsan_init(void) WEAK;
+int __sanitizer_get_ownership(const volatile void *) WEAK;
+size_t __sanitizer_get_allocated_size(const volatile void *) WEAK;
 
 /* Makes a file's table of functions part of the module `_native`. */
 typedef struct Exports { PyMethodDef *methods; struct Exports *next; } Exports;
@@ -46,7 +48,8 @@ static inline int holds_gil(void) {
 #endif
 }
 
-/* code.c */
+/* code.c; code.h has the rest */
+typedef struct NativeFrame { struct NativeFrame *caller; uintptr_t saved; } NativeFrame; /* what a frame pointer points to */
 Range code_of_module(const char *path); /* by the name that it was loaded by */
 Range code_holding(const void *address);
 Range code_of_function(const void *exported);
@@ -106,6 +109,8 @@ extern uint32_t generation;
 extern volatile int remembering_stacks;
 extern __thread int import_depth __attribute__((tls_model("initial-exec")));
 extern Family plain_family; /* of a block that none of Python's allocators has claimed */
+/* For one listener at a time. The frame is that of the caller of Python's allocator, or NULL. */
+extern void (*after_malloc)(void *block, const NativeFrame *python_caller), (*before_free)(const void *block);
 int blocks_start(void);
 Block *block_at(uintptr_t address, int create);
 int is_inherited(const Block *block);
@@ -134,18 +139,18 @@ void symbolizer_start(void);
 /* undefined.c */
 void put_undefined_behaviour(Text *note, int log_fd);
 
-/* always/api_rules.c */
-typedef struct { Family family; size_t size; const void *caller; } Request; /* the caller's frame record */
+/* allocators.c */
+typedef struct { Family family; size_t size; const NativeFrame *caller; } Request;
 extern __thread Request python_request __attribute__((tls_model("initial-exec")));
+/* A check that makes calls fail sets both. `old` is the block that is to be resized, or NULL. */
+extern int (*volatile refuses_allocation)(void *old, size_t size, NativeFrame *frame);
+extern volatile int call_was_failed;
+void hook_allocators(void);
 void report_wrong_family(void *memory, Family maker, Family releaser);
 
 /* always/leaks/forked_thread.c */
 void show_forked_stack(void);
 void drop_forked_stack(void);
-
-/* always/wheel_stacks.c */
-extern int mending_stacks;
-void mend_stack(void *block, const void *python_caller);
 
 /* always/leaks/check.c, handles.c and preview.c */
 void erase_stale_pointers(void);

@@ -40,7 +40,7 @@ def test_view_left_open():
 
 
 def test_exception_escapes():
-    assert len(in_cpp.exception_escapes(99)) == 99
+    assert len(in_cpp.exception_escapes(bytes(99))) == 99
 
 
 def test_first_array_lost():
@@ -57,6 +57,18 @@ def test_room_unchecked():
 
 def test_room_lost():
     in_cython.room_lost(lambda: None)
+
+
+def test_retained_too_early():
+    in_c.ok_release(in_c.retained_too_early({"user": []}))
+
+
+def test_text_unchecked():
+    assert in_c.text_unchecked(["text"])
+
+
+def test_size_unchecked():
+    assert in_c.size_unchecked(3)
 
 
 def test_always_leaks():

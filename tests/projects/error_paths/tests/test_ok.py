@@ -25,8 +25,24 @@ def test_handle():
     in_c.ok_close(handle)
 
 
+def test_retained_object():
+    for retains in (False, True):
+        handle = in_c.ok_retain({"user": []}) if retains else None
+        (in_cython.ok_pair if retains else id)(1.5)
+        if retains:
+            in_c.ok_release(handle)
+
+
+def test_ascii_text():
+    assert in_c.ok_ascii_text("cat")
+
+
+def test_new_type():
+    assert in_c.ok_new_type(None).__name__ == "N"
+
+
 def test_owned():
-    assert len(in_cpp.ok_owned(99)) == 99
+    assert len(in_cpp.ok_owned(bytes(99))) == 99
 
 
 def test_finally():

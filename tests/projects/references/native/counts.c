@@ -1,6 +1,7 @@
 /* Wrong counts and exceptions that a plain run cannot place, and correct code that looks like them (fine_*). */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <sys/mman.h>
 
 #define METHOD(name) static PyObject *name(PyObject *module, PyObject *given)
 
@@ -51,10 +52,56 @@ METHOD(keeps_fixture) {
 METHOD(keeps_when_failing) {
     PyObject *held = Py_NewRef(given); /* fault: keeps_when_failing */
     PyObject *text = PyUnicode_FromFormat("%p is held", held);
-    if (!text) return NULL;
+    if (!text) return NULL; /* forgets: keeps_when_failing */
     Py_DECREF(held);
     return text;
 }
+
+METHOD(keeps_sent) {
+    PyObject *sent;
+    if (PyIter_Send(given, Py_None, &sent) == PYGEN_ERROR) /* fault: keeps_sent */
+        return NULL;
+    Py_RETURN_NONE; /* forgets: keeps_sent */
+}
+
+METHOD(keeps_raised) {
+    PyObject *type, *value, *traceback;
+    PyErr_SetNone(given);
+    PyErr_Fetch(&type, &value, &traceback); /* fault: keeps_raised */
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    Py_RETURN_NONE; /* forgets: keeps_raised */
+}
+
+METHOD(fine_fetching) {
+    PyObject *type, *value, *traceback;
+    PyErr_SetNone(given);
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    PyErr_Restore(type, value, traceback);
+    return NULL;
+}
+
+METHOD(keeps_unpassed) {
+    return PyObject_CallMethod(module, "absent", "N", Py_NewRef(given)); /* fault: keeps_unpassed */
+}
+
+METHOD(keeps_unadded) {
+    if (PyModule_AddObject(Py_None, "name", Py_NewRef(given)) < 0) PyErr_Clear(); /* fault: keeps_unadded */
+    Py_RETURN_NONE;
+}
+
+METHOD(fine_unmapping) {
+    volatile long *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) return PyErr_NoMemory();
+    long value = page[0] = 7;
+    munmap((void *)page, 4096);
+    return PyLong_FromLong(value);
+}
+
+METHOD(fine_retaining) { return Py_INCREF(given), Py_NewRef(Py_None); }
+METHOD(fine_describing) { return PyUnicode_FromFormat("%p is retained", given); }
+METHOD(fine_releasing) { return Py_DECREF(given), Py_NewRef(Py_None); }
 
 METHOD(calls_too_early) {
     PyErr_SetString(PyExc_KeyError, "no such shelf");
@@ -139,7 +186,9 @@ static PyMethodDef methods[] = {
     LISTED(keeps_argument), LISTED(keeps_item), LISTED(releases_borrowed), LISTED(returns_borrowed),
     LISTED(gives_borrowed_away), LISTED(keeps_new_one), LISTED(keeps_another), LISTED(keeps_fixture),
     LISTED(keeps_when_failing), LISTED(calls_too_early), LISTED(fine_passing_failure_on), LISTED(fine_registering),
-    LISTED(fine_tagging), LISTED(fine_pinning), LISTED(returns_argument), LISTED(fine_with_many_arguments), {0},
+    LISTED(fine_tagging), LISTED(fine_pinning), LISTED(returns_argument), LISTED(fine_with_many_arguments),
+    LISTED(keeps_sent), LISTED(keeps_raised), LISTED(fine_fetching), LISTED(keeps_unpassed), LISTED(keeps_unadded),
+    LISTED(fine_unmapping), LISTED(fine_retaining), LISTED(fine_describing), LISTED(fine_releasing), {0},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "counts", NULL, -1, methods};
 

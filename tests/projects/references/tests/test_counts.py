@@ -14,6 +14,7 @@ class Thing:
 
 
 ARGUMENT, ITEM, RELEASED, RETURNED, GIVEN, CONTENT, HELD, ECHOED = (Thing() for _ in range(8))
+SENT, UNPASSED, UNADDED, Raised = Thing(), Thing(), Thing(), type("Raised", (Exception,), {})
 PADDING = [RELEASED, RETURNED, GIVEN, ECHOED, short_at_import.before, short_at_import.after] * 5
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(PADDING))  # so that none is ever freed, not even at exit
 
@@ -66,6 +67,26 @@ def test_keeps_fixture(shared):
 
 def test_keeps_when_failing():
     counts.keeps_when_failing(HELD)
+
+
+def test_keeps_sent():
+    counts.fine_unmapping(None)
+    counts.keeps_sent(item for item in [SENT])
+
+
+def test_keeps_raised():
+    counts.keeps_raised(Raised)
+    with pytest.raises(Raised):
+        counts.fine_fetching(Raised)
+
+
+def test_keeps_unpassed():
+    with pytest.raises(AttributeError):
+        counts.keeps_unpassed(UNPASSED)
+
+
+def test_keeps_unadded():
+    counts.keeps_unadded(UNADDED)
 
 
 def test_forgets_type():

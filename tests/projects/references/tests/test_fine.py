@@ -6,7 +6,7 @@ import numpy
 import pytest
 import rules
 
-REGISTERED, TAGGED, PINNED, BOXED, DRIFTING = (object() for _ in range(5))
+REGISTERED, TAGGED, PINNED, BOXED, DRIFTING, RETAINED = (object() for _ in range(6))
 boxes = []
 once = iter([True])
 
@@ -21,6 +21,12 @@ def test_tagging():
 
 def test_pinning():
     counts.fine_pinning(PINNED)
+
+
+def test_retaining_for_a_while():
+    counts.fine_retaining(RETAINED)
+    counts.fine_describing(RETAINED)
+    counts.fine_releasing(RETAINED)
 
 
 def test_keeping_more_each_time():

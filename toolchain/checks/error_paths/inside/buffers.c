@@ -16,10 +16,10 @@ static int view_count;
 
 static void forget(int index) { views[index] = views[--view_count]; }
 
-static int opened(Py_buffer *view, int status, void *const *frame_record) {
+static int opened(Py_buffer *view, int status, NativeFrame *frame) {
     View *known = &views[view_count];
-    if (status || !watching_calls || view_count == MOST_VIEWS || !find_chain(&known->chain, frame_record)) return status;
-    if ((void *)view > (void *)frame_record && (void *)view < known->chain.callee_frame) return status; /* CPython's */
+    if (status || !watching_calls || view_count == MOST_VIEWS || !find_chain(&known->chain, frame)) return status;
+    if ((void *)view > (void *)frame && (void *)view < known->chain.callee_end) return status; /* CPython's */
     if (strcmp(__asan_locate_address(view, NULL, 0, NULL, NULL), "stack")) return status; /* it may stay open */
     known->hidden_view = ~(uintptr_t)view;
     known->hidden_owner = ~(uintptr_t)view->obj;
@@ -83,9 +83,9 @@ void *buffer_wrapper(const Import *import) {
     return NULL;
 }
 
-/* The addresses that opened a view which is still open, or (). */
+/* The calls that opened a view which is still open, or (). */
 static PyObject *unreleased_buffer(PyObject *self, PyObject *unused) {
-    return view_count ? describe_chain(&views[0].chain) : PyTuple_New(0);
+    return calls_as_tuple(views[0].chain.returns, view_count ? views[0].chain.depth : 0);
 }
 
 static PyMethodDef methods[] = {{"unreleased_buffer", unreleased_buffer, METH_NOARGS, NULL}, {0}};

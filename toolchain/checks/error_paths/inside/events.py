@@ -3,12 +3,16 @@
 from ....probe.protocol import Event
 
 PASS = "error-paths"
+NEED_AN_ARGUMENT = ("operand", "value")  # the causes that come about by replacing one
 
-Address = tuple[str, int, str]
-"""A module, the offset of a call in it, and the exported function that holds the call, or ""."""
+Address = tuple[str, int]
+"""A module, and the offset of a call in it."""
 
-Argument = tuple[int, int, int, int]
-"""Where a value lay in a Python call: the sum of the function's name, its first line, the offset and the slot."""
+Instruction = tuple[int, int, int]
+"""In Python code: the sum of the letters of its function's name, that function's first line, and the offset."""
+
+Argument = tuple[Instruction, tuple[int, ...]]
+"""Where a value lay in a Python call: its slot, and then its index in each list, tuple or dict on the way."""
 
 
 def slowness(seconds: float) -> int:
@@ -20,9 +24,9 @@ class SiteSeen(Event, tag="site"):
     """In the plain pass, once in each process."""
 
     site: int
-    cause: str  # memory, exception, or operand: a built-in value where another object would run Python code
+    cause: str  # memory, exception, operand or value: see error_paths.h
     call: str  # "" if only the callee's address tells
-    callee: Address
+    callee: tuple[Address, ...]  # its own call, if it made one
     callers: tuple[Address, ...]  # the project's, innermost first
 
 
@@ -62,5 +66,8 @@ class Tried(Event, tag="tried"):
     status: int = 0  # of a process that died
     suspect: bool = False
     complaint: str = ""  # the kind of wrong result that CPython complained of
+    panic_message: str = ""
+    panic_at: str = ""  # the key of its `Calls`
+    control: int = 0  # the process in which the test was cut short at the same point, with no call failed
     open_view: str = ""  # the key of the `Calls` that opened a buffer which was never released
     leaks_unsettled: bool = False  # it leaked among others, or the check could not be made

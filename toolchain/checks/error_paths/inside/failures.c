@@ -9,9 +9,6 @@
 enum { DEEPEST_WATCHED_CALL = 100 };
 
 void _ZSt17__throw_bad_allocv(void) WEAK;
-size_t __sanitizer_get_allocated_size(const volatile void *) WEAK;
-
-#define REFUSED(call) (watching_calls && must_fail(MEMORY, call, HERE))
 
 /* No allocator in use refuses to shrink a block. */
 static int grows(void *block, size_t size) {
@@ -19,30 +16,9 @@ static int grows(void *block, size_t size) {
     return size > __sanitizer_get_allocated_size(block);
 }
 
-static PyMemAllocatorEx beneath[3];
-static volatile int was_asked;
-
-#define PYTHON_ALLOCATOR(prefix, domain)                                                       \
-    static void *prefix##_malloc(void *context, size_t size) {                                 \
-        return REFUSED(NULL) ? NULL : beneath[domain].malloc(context, size);                   \
-    }                                                                                          \
-    static void *prefix##_calloc(void *context, size_t count, size_t size) {                   \
-        was_asked = 1;                                                                         \
-        return REFUSED(NULL) ? NULL : beneath[domain].calloc(context, count, size);            \
-    }                                                                                          \
-    static void *prefix##_realloc(void *context, void *block, size_t size) {                   \
-        if (watching_calls && grows(block, size) && REFUSED(NULL)) return NULL;                \
-        return beneath[domain].realloc(context, block, size);                                  \
-    }                                                                                          \
-    static void hook_##prefix(void) {                                                          \
-        PyMemAllocatorEx *old = &beneath[domain];                                              \
-        PyMem_GetAllocator(domain, old);                                                       \
-        PyMemAllocatorEx ours = {old->ctx, prefix##_malloc, prefix##_calloc, prefix##_realloc, old->free}; \
-        PyMem_SetAllocator(domain, &ours);                                                     \
-    }
-PYTHON_ALLOCATOR(raw, PYMEM_DOMAIN_RAW)
-PYTHON_ALLOCATOR(memory, PYMEM_DOMAIN_MEM)
-PYTHON_ALLOCATOR(object, PYMEM_DOMAIN_OBJ)
+static int refuses(void *old, size_t size, NativeFrame *frame) {
+    return watching_calls && (!old || grows(old, size)) && must_fail(MEMORY, NULL, frame);
+}
 
 static __thread int call_depth __attribute__((tls_model("initial-exec")));
 
@@ -70,14 +46,8 @@ static PyObject *evaluate(PyThreadState *thread, void *frame, int throwing) {
 }
 
 void start_watching(void) {
-    /* tracemalloc, when it stops, removes the hooks that came after it. The block is too large for the pool. */
-    was_asked = 0;
-    PyObject_Free(PyObject_Calloc(1, 1024));
-    if (!was_asked) {
-        hook_raw();
-        hook_memory();
-        hook_object();
-    }
+    hook_allocators();
+    refuses_allocation = refuses;
     PyInterpreterState *interpreter = PyInterpreterState_Get();
     if (_PyInterpreterState_GetEvalFrameFunc(interpreter) == _PyEval_EvalFrameDefault) /* or the project has its own */
         _PyInterpreterState_SetEvalFrameFunc(interpreter, (_PyFrameEvalFunction)evaluate);
@@ -125,25 +95,24 @@ static void *throw_bad_alloc(void) {
 #define WRAPPER(symbol, name, can_fail, failure)                              \
     static void *(*real_##symbol)(size_t, size_t, size_t);                    \
     static void *wrapped_##symbol(size_t a, size_t b, size_t c) {             \
-        if (watching_calls && (can_fail) && REFUSED(name)) return failure;    \
+        if (watching_calls && (can_fail) && must_fail(MEMORY, name, HERE))    \
+            return failure;                                                   \
         return real_##symbol(a, b, c);                                        \
     }
 C_ALLOCATORS(WRAPPER)
 
-#define CHOOSE(symbol, ...) WRAP_IF_NAMED(symbol)
-
 static void *choose_operator_new(const Import *import, void *unused) {
     if (strncmp(import->symbol, "_Zn", 3)) return NULL;
-    C_ALLOCATORS(CHOOSE)
+    C_ALLOCATORS(WRAP_IF_NAMED)
     return NULL;
 }
 
 static void *choose_python_calls(const Import *import, void *unused) {
-    return buffer_wrapper(import) ?: operand_wrapper(import);
+    return buffer_wrapper(import) ?: operand_wrapper(import) ?: panic_wrapper(import);
 }
 
 static void *choose_all(const Import *import, void *unused) {
-    C_ALLOCATORS(CHOOSE)
+    C_ALLOCATORS(WRAP_IF_NAMED)
     return choose_python_calls(import, NULL);
 }
 

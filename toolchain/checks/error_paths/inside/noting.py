@@ -9,7 +9,7 @@ import pytest
 from ....probe import _native, journal
 from ....probe.protocol import ProbeFailed
 from ...reach.inside.watcher import reaches_change
-from .events import SiteSeen, SitesNearChange, SitesReached, slowness
+from .events import NEED_AN_ARGUMENT, Argument, SiteSeen, SitesNearChange, SitesReached, slowness
 from .native import native
 
 _TESTS_FOR_A_SITE = 3
@@ -38,18 +38,16 @@ class Noting:
         if reaches_change() and (near := reached.keys() - self.near_change):
             self.near_change |= near
             journal.write(SitesNearChange(sites=tuple(near)))
-        worth_naming = []
+        worth_naming: list[tuple[int, Argument | None]] = []
         for site, index in reached.items():
             if site not in self.causes:
-                cause, call, (callee, *callers) = native.describe_site(index)
+                cause, call, callee, callers = native.describe_site(index)
                 self.causes[site] = cause
-                journal.write(
-                    SiteSeen(site=site, cause=cause, call=call, callee=callee, callers=tuple(callers))
-                )
-            argument, known = native.argument_of_site(index), self.seconds.setdefault(site, [])
-            is_usable = argument or self.causes[site] != "operand"
+                journal.write(SiteSeen(site=site, cause=cause, call=call, callee=callee, callers=callers))
+            (instruction, paths), known = native.arguments_of_site(index), self.seconds.setdefault(site, [])
+            is_usable = paths or self.causes[site] not in NEED_AN_ARGUMENT
             if is_usable and (len(known) < _TESTS_FOR_A_SITE or slowness(seconds) < slowness(min(known))):
                 known.append(seconds)
-                worth_naming.append((site, argument))
+                worth_naming += [(site, (instruction, path)) for path in paths] or [(site, None)]
         if worth_naming:
             journal.write(SitesReached(test=item.nodeid, seconds=seconds, sites=tuple(worth_naming)))

@@ -1,4 +1,5 @@
-/* Notices what a failure leads to: a sanitizer's report, or CPython's complaint of a result, which a test may swallow. */
+/* Notices what a failure leads to: a sanitizer's report, or what a test may swallow: CPython's complaint of a result,
+   and a panic. */
 #include "error_paths.h"
 
 #include <dlfcn.h>
@@ -8,6 +9,8 @@ extern void (*sanenv_report_hook)(int) WEAK;
 
 static initproc initialise_error;
 static const char *broken_rule;
+static CallChain panic;
+static char panic_message[200];
 
 static int on_system_error(PyObject *error, PyObject *args, PyObject *keywords) {
     PyObject *first = PyTuple_GET_SIZE(args) ? PyTuple_GET_ITEM(args, 0) : Py_None;
@@ -21,6 +24,42 @@ static int on_system_error(PyObject *error, PyObject *args, PyObject *keywords) 
     return initialise_error(error, args, keywords);
 }
 
+static int (*real__Unwind_RaiseException)(void *);
+static void (*real_PyErr_SetObject)(PyObject *, PyObject *), (*real_PyErr_Restore)(PyObject *, PyObject *, PyObject *);
+
+/* A later call from Python may panic for reasons of its own. */
+static int wrapped__Unwind_RaiseException(void *exception) {
+    if (call_was_failed && !broken_rule) {
+        Instruction running = running_instruction();
+        if (!memcmp(&running, &failed_at, sizeof running)) find_chain(&panic, HERE);
+    }
+    return real__Unwind_RaiseException(exception);
+}
+
+/* A panic counts once PyO3 hands it to Python, since the project may catch it itself. */
+static void note_if_panic(PyObject *type, PyObject *value) {
+    if (!call_was_failed || broken_rule || !panic.depth || !type || !PyType_Check(type)) return;
+    if (strcmp(((PyTypeObject *)type)->tp_name, "PanicException")) return;
+    broken_rule = "panic";
+    if (value && PyTuple_Check(value) && PyTuple_GET_SIZE(value)) value = PyTuple_GET_ITEM(value, 0);
+    snprintf(panic_message, sizeof panic_message, "%s", value && PyUnicode_Check(value) ? PyUnicode_AsUTF8(value) ?: "" : "");
+}
+
+static void wrapped_PyErr_SetObject(PyObject *type, PyObject *value) {
+    note_if_panic(type, value);
+    real_PyErr_SetObject(type, value);
+}
+
+static void wrapped_PyErr_Restore(PyObject *type, PyObject *value, PyObject *traceback) {
+    note_if_panic(type, value);
+    real_PyErr_Restore(type, value, traceback);
+}
+
+void *panic_wrapper(const Import *import) {
+    WRAP_IF_NAMED(_Unwind_RaiseException) WRAP_IF_NAMED(PyErr_SetObject) WRAP_IF_NAMED(PyErr_Restore)
+    return NULL;
+}
+
 /* Specialised instructions skip CPython's check of a result, and a profiled call is never specialised. */
 static int profile_nothing(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument) { return 0; }
 
@@ -32,6 +71,7 @@ void watch_system_errors(void) {
         type->tp_vectorcall = NULL;
     }
     broken_rule = NULL;
+    panic.depth = *panic_message = 0;
 }
 
 static PyObject *check_every_result(PyObject *self, PyObject *on) {
@@ -39,8 +79,12 @@ static PyObject *check_every_result(PyObject *self, PyObject *on) {
     Py_RETURN_NONE;
 }
 
-/* The kind of the first complaint since the site was failed, or "". */
-static PyObject *complaint(PyObject *self, PyObject *unused) { return PyUnicode_FromString(broken_rule ?: ""); }
+/* The kind of the first complaint since the site was failed, or ""; and a panic's message and calls. */
+static PyObject *complaint(PyObject *self, PyObject *unused) {
+    int depth = broken_rule && !strcmp(broken_rule, "panic") ? panic.depth : 0;
+    return Py_BuildValue("sNN", broken_rule ?: "", PyUnicode_DecodeUTF8(panic_message, strlen(panic_message), "ignore"),
+                         calls_as_tuple(panic.returns, depth));
+}
 
 static void (*announce_report)(int);
 static int ends_at_report;

@@ -1,53 +1,90 @@
-"""Puts an object whose special methods are Python code in the place of a test's built-in argument."""
+"""Puts another object in the place of a test's built-in argument: one whose special methods are Python code, or a
+value of the same type that no conversion takes."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from types import FrameType
 from typing import Any
 
-from .events import Argument
+from .events import Argument, Instruction
 from .native import native
 
 _METHODS = "bool hash eq ne lt le gt ge len str repr getattribute getitem setitem delitem contains int float"
 _BASES: dict[type, type] = {bool: int, type(None): object}  # these have no subclasses
+_PLAIN = (*_BASES, int, float, str, bytes, tuple, list, dict, set)
 _TAKE_AN_INDEX = ("PyLong_As", "PyNumber_Index", "PyNumber_AsSsize_t")
-_replaced: list[list[object]] = []  # each value has a reference too many, and would look leaked
+_HUGE = 1 << 1024  # also for a double
+_kept: list[object] = []  # a replaced value has a reference too many, and would look leaked
 
 
 @contextmanager
-def replacing(argument: Argument | None, call: str = "") -> Iterator[list[object]]:
-    """Gives the values that it has replaced."""
-    _replaced.append(replaced := list[object]())
-    if argument is None:
-        yield replaced
+def before_each(instruction: Instruction | None, act: Callable[[FrameType], object]) -> Iterator[None]:
+    """Acts whenever this thread is about to run the instruction."""
+    if instruction is None:
+        yield
         return
-    name_sum, first_line, offset, slot = argument
-
-    def substitute(value: object) -> object:
-        replaced.append(value)
-        return _in_place_of(value, call)
+    name_sum, first_line, offset = instruction
 
     def on_call(frame: FrameType, event: str, _: object) -> Any:
         code = frame.f_code
-        if code.co_firstlineno != first_line or sum(map(ord, getattr(code, "co_qualname", ""))) != name_sum:
+        if code.co_firstlineno != first_line:
+            return None
+        if sum(map(ord, getattr(code, "co_qualname", code.co_name))) != name_sum:
             return None
         frame.f_trace, frame.f_trace_opcodes = on_step, True
         return on_step
 
     def on_step(frame: FrameType, event: str, _: object) -> Any:
         if event == "opcode" and frame.f_lasti == offset:
-            native.replace_argument(frame, slot, substitute)
+            act(frame)
         return on_step
 
     sys._getframe().f_trace_opcodes = True  # 3.12 reads this when tracing starts
     sys.settrace(on_call)
     try:
-        yield replaced
+        yield
     finally:
         sys.settrace(None)
+
+
+def replace(frame: FrameType, argument: Argument, call: str, cause: str) -> bool:
+    """Whether there was such an argument."""
+    slot, *path = argument[1]
+    count = len(_kept)
+
+    def substitute(value: object) -> object:
+        if (other := _changed(value, path, call, cause)) is not None:
+            _kept.append(value)
+        return other
+
+    native.replace_argument(frame, slot, substitute)
+    return len(_kept) > count
+
+
+def _changed(value: Any, path: Sequence[int], call: str, cause: str) -> object:
+    """A copy in which the item at the path is replaced, or None."""
+    if not path and cause == "value":
+        return _odd(value)
+    if not path:
+        return _in_place_of(value, call) if type(value) in _PLAIN else None
+    if type(value) not in (list, tuple, dict):
+        return None
+    items = list(chain(*value.items()) if type(value) is dict else value)
+    if path[0] >= len(items) or (item := _changed(items[path[0]], path[1:], call, cause)) is None:
+        return None
+    items[path[0]] = item
+    return dict(zip(items[::2], items[1::2], strict=True)) if type(value) is dict else type(value)(items)
+
+
+def _odd(value: object) -> object:
+    if type(value) not in (str, int):
+        return None
+    _kept.append(odd := f"{value}\ud800" if type(value) is str else _HUGE)
+    return native.expect_odd_value(odd)
 
 
 def _in_place_of(value: Any, call: str) -> object:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any, NamedTuple
 
 import pytest
@@ -14,15 +15,18 @@ from ....probe.pytest.again import RunningAgain
 from ....probe.tracker import Tracker
 from ....probe.trials.engine import Engine, Outcome
 from ....probe.trials.forks import Parent
-from .events import Argument, Tried
+from .events import Address, Argument, Instruction, Tried
 from .native import native
-from .substitutes import replacing
+from .substitutes import before_each, replace
 
 
 class Site(NamedTuple):
     number: int
     call: str
+    cause: str
     candidates: Sequence[tuple[str, Argument | None]]  # the tests that reached it; the first is tried now
+    instruction: Instruction | None = None  # whose turns are counted, as far as the failure
+    cut_at: int = 0  # the turn before which the test is cut short, with no call failed
 
     @property
     def test(self) -> str:
@@ -40,7 +44,7 @@ class Trials(RunningAgain, Engine[Site]):
         self.tracker = tracker
         self.trial: tuple[Site, Parent]
         self.answer: dict[str, Any] = {}
-        self.failed_any = False
+        self.needs_leak_check = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool:
@@ -48,10 +52,31 @@ class Trials(RunningAgain, Engine[Site]):
         lane, lanes = process.lane
         sites = (self._collected(Site(*site)) for site in self.orders.extra["sites"][lane::lanes])
         for site, outcome in self.carry_out(filter(None, sites)):
-            journal.write(tried := _tried(site, outcome))
+            tried = _tried(site, outcome)
+            if (
+                tried.alone
+                and tried.failed
+                and tried.ending == "raised"
+                and not (tried.suspect or self.is_debugged)
+            ):
+                tried.control = self._control(site, outcome.answer["instruction"])
+            journal.write(tried)
             if outcome.is_last and not tried.failed and site.candidates[1:]:
                 self.waiting.append(site._replace(candidates=site.candidates[1:]))
         return True
+
+    def _control(self, site: Site, instruction: Instruction | None) -> int:
+        """What leaks when the test ends just before that call, the test would have gone on to release."""
+        site = site._replace(instruction=instruction)
+        counted = instruction and self.in_one_fork([site], checks_leaks=False)[0].answer
+        if not counted or not counted["failed"] or not counted["turns"]:
+            return 0
+        (cut,) = self.in_one_fork([site._replace(cut_at=counted["turns"])])
+        return (
+            cut.serial
+            if cut.answer and cut.answer["turns"] == counted["turns"] and not cut.leaks_unsettled
+            else 0
+        )
 
     def _collected(self, site: Site) -> Site | None:
         candidates = [candidate for candidate in site.candidates if candidate[0] in self.items]
@@ -77,35 +102,57 @@ class Trials(RunningAgain, Engine[Site]):
         self.trial = trial, parent
         outcome = self.run_test(trial.test, following.test if following else None)
         self.answer["ending"] = "passed" if outcome == "passed" else "raised"
-        failed, view = self.answer["failed"], ""
+        failed = self.answer["failed"]
         if failed and native.unreleased_buffer():
             gc.collect()  # an object may have taken the view over
-        if failed and (opener := native.unreleased_buffer()[1:]):
-            view = f"view {_native.identity()[1]} {trial.number}"
-            journal.write(Calls(key=view, native=tuple(address[:2] for address in opener)))
-        self.failed_any |= failed
+        complaint, message, panic = native.complaint()
+        self.answer["seen"] = {
+            "complaint": complaint,
+            "panic_message": message,
+            "panic_at": _written(f"panic {trial.number}", panic),
+            "open_view": _written(f"view {trial.number}", native.unreleased_buffer() if failed else ()),
+        }
+        self.needs_leak_check |= failed or bool(trial.cut_at)
         if following:
             native.end_at_first_report()
-        return self.answer | {"complaint": native.complaint(), "open_view": view}
+        return self.answer
 
     def run_phases(self, item: pytest.Item, following: pytest.Item | None) -> str:
         site, parent = self.trial
+        self.answer = {"turns": 0, "was_replaced": False}
         native.check_every_result(True)
-        native.fail_site(site.number, parent.pipe)
-        with replacing(site.argument, site.call) as replaced:
+        if not site.cut_at:
+            native.fail_site(site.number, parent.pipe)
+        with before_each(site.argument[0] if site.argument else site.instruction, self._step):
             outcome = super().run_phases(item, following)
-        self.answer = {"failed": native.spare_site(), "was_replaced": bool(replaced)}
+        self.answer |= {"failed": native.spare_site(), "instruction": native.failed_instruction()}
         native.check_every_result(False)
         return outcome
 
+    def _step(self, frame: FrameType) -> None:
+        site = self.trial[0]
+        self.answer["turns"] += not native.failed_instruction()
+        if self.answer["turns"] == site.cut_at:
+            raise RuntimeError("sanenv cut this test short")
+        if site.argument and not native.failed_instruction():
+            self.answer["was_replaced"] |= replace(frame, site.argument, site.call, site.cause)
+
     def end(self) -> bool:
         self.tracker.stop_the_clock()
-        return self.failed_any
+        return self.needs_leak_check
+
+
+def _written(name: str, calls: tuple[Address, ...]) -> str:
+    """The key of that stack, if there is one."""
+    key = f"{name} in {_native.identity()[1]}" if calls else ""
+    if calls:
+        journal.write(Calls(key=key, native=calls))
+    return key
 
 
 def _tried(site: Site, outcome: Outcome) -> Tried:
     answer, failed = outcome.answer or {}, bool(outcome.signs)
-    complaint, view = answer.get("complaint", ""), answer.get("open_view", "")
+    seen = answer.get("seen", {})
     return Tried(
         site=site.number,
         test=site.test,
@@ -115,8 +162,7 @@ def _tried(site: Site, outcome: Outcome) -> Tried:
         failed=failed or answer.get("failed", False),
         ending=answer.get("ending", outcome.ending),
         status=outcome.status,
-        suspect=failed and bool(complaint or view or outcome.reported),
-        complaint=complaint,
-        open_view=view,
+        suspect=failed and (any(seen.values()) or outcome.reported),
         leaks_unsettled=failed and outcome.leaks_unsettled,
+        **seen,
     )

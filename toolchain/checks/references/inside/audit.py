@@ -1,5 +1,5 @@
 """The rounds of the audit. The first fills caches, and the second measures drift. A third, of only the tests that
-moved a drifting object, measures it again with the ledger open."""
+moved a drifting object, measures it again and tracks who owns each reference."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ....probe import _native, journal
 from ....probe.always.numpy_arrays import flush_stale_pointers
 from ....probe.protocol import Calls, Encoded
 from .blame import Balance, Leftover, debtors, explanation
-from .events import DEEDS, FAULTS, Audited, Breach, Miscount, NativeStack
+from .events import ACTIONS, FAULTS, Audited, Breach, Miscount, NativeStack
 from .names import all_types, object_name, type_name
 from .native import native
 
@@ -101,10 +101,10 @@ class Audit:
         outcomes = {}
         freeze()  # all are pinned, and a collection is then quick
         for turn, following in _in_turn(turns):
-            visits = native.follow_crossings(True)
+            visits = native.follow_project_calls(True)
             outcome = self._run(turn, following)
             self._note_debts(turn)
-            if native.follow_crossings(True) > visits:
+            if native.follow_project_calls(True) > visits:
                 outcomes[turn] = outcome
         native.stop_exploring()
         return outcomes
@@ -117,9 +117,9 @@ class Audit:
         next_reading = 0
         freeze()
         for turn, following in _in_turn(turns):
-            visits = native.follow_crossings(self.checks_exceptions or None)
+            visits = native.follow_project_calls(self.checks_exceptions or None)
             outcomes[turn] = self._run(turn, following)
-            if native.follow_crossings(False) == visits:
+            if native.follow_project_calls(False) == visits:
                 self.idle.add(turn)
             unread.append(turn)
             if (now := _native.now()) >= next_reading or not following:
@@ -139,22 +139,24 @@ class Audit:
                 moved[turn].append(key)
         self.untraced = len({key for found in moved.values() for key in found[_MOST_WATCHED:]})
         leftovers: defaultdict[int, list[Leftover]] = defaultdict(list)
-        native.follow_crossings(True)
+        native.follow_project_calls(True)
         freeze()
         for start in range(0, _MOST_WATCHED, _WATCHED_AT_ONCE):
             due = [turn for turn in turns if moved[turn][start:] or (turn.lost_types and not start)]
             for turn, following in _in_turn(due):
                 names = tuple(name.rpartition(".")[2].encode() for name in turn.lost_types if not start)
-                native.open_ledger(moved[turn][start : start + _WATCHED_AT_ONCE], names)
+                native.start_tracking_references(
+                    moved[turn][start : start + _WATCHED_AT_ONCE], names, bool(turn.site)
+                )
                 self._run(turn, following)
                 collect()
-                for leftover in _closed_ledger(turn):
+                for leftover in _leftovers(turn):
                     leftovers[leftover.key].append(leftover)
-        native.follow_crossings(False)
+        native.follow_project_calls(False)
         return leftovers
 
     def _note_debts(self, turn: Turn | None) -> None:
-        for debt in _closed_ledger(turn):
+        for debt in _leftovers(turn):
             self.debts[debt.key].append(debt)
 
     def _report_drifts(self, drifts: dict[int, int], leftovers: dict[int, list[Leftover]]) -> None:
@@ -170,7 +172,7 @@ class Audit:
                 unexplained += 1
                 places = [Leftover(key, "", drift, 0, "", "", ())]
             for place in places:
-                _report(place, "drift", is_named=bool(place.deed) or unexplained <= _MOST_NAMED)
+                _report(place, "drift", is_named=bool(place.action) or unexplained <= _MOST_NAMED)
 
     def _report_leaks(self, leftovers: dict[int, list[Leftover]]) -> None:
         for key, found in leftovers.items():
@@ -215,11 +217,11 @@ def _balance(key: int) -> Balance | None:
     return Balance(*found) if found else None
 
 
-def _closed_ledger(turn: Turn | None) -> list[Leftover]:
+def _leftovers(turn: Turn | None) -> list[Leftover]:
     tests, site = ((turn.test,), turn.site) if turn else ((), 0)
     return [
-        Leftover(key, kind, amount, calls, DEEDS[deed], callee, place, python, tests, site)
-        for key, kind, amount, calls, deed, callee, place, python in native.close_ledger()
+        Leftover(key, kind, amount, calls, ACTIONS[action], *where)._replace(tests=tests, site=site)
+        for key, kind, amount, calls, action, *where in native.stop_tracking_references()
     ]
 
 
@@ -232,9 +234,11 @@ def _report(place: Leftover, evidence: str, *, is_named: bool) -> None:
             amount=place.amount,
             calls=place.calls,
             evidence=evidence,
-            deed=place.deed,
+            action=place.action,
             callee=place.callee,
             calls_key=_write_stack(place.native, place.python) if place.native else "",
+            last_key=_write_stack(place.last_seen, 0) if place.last_seen and place.amount > 0 else "",
+            raised=place.raised,
             tests=place.tests,
             site=place.site,
         )

@@ -1,4 +1,4 @@
-"""Chooses, among the places where the ledger did not balance, those that explain what the census measured."""
+"""Chooses, among the places where ownership did not balance, those that explain what the census measured."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .events import NativeStack
 
-# The ledger infers these from pointers that came and went, and a borrowed pointer does the same.
+# These are inferred from pointers that came and went, and a borrowed pointer does the same.
 _INFERRED = ("stored", "forgotten")
 
 
@@ -31,10 +31,12 @@ class Leftover(NamedTuple):
     type_name: str
     amount: int
     calls: int
-    deed: str
+    action: str
     callee: str
     native: NativeStack
     python: int = 0  # a remembered stack
+    last_seen: NativeStack = ()  # before that call returned to Python
+    raised: bool = False
     tests: tuple[str, ...] = ()
     site: int = 0
 
@@ -43,7 +45,7 @@ def summed(leftovers: Iterable[Leftover]) -> list[Leftover]:
     """One for each place and failed call."""
     places: dict[tuple[str, NativeStack, int], Leftover] = {}
     for one in leftovers:
-        if known := places.get(where := (one.deed, one.native, one.site)):
+        if known := places.get(where := (one.action, one.native, one.site)):
             tests = tuple(dict.fromkeys(known.tests + one.tests))
             one = known._replace(amount=known.amount + one.amount, calls=known.calls + one.calls, tests=tests)
         places[where] = one
@@ -55,10 +57,10 @@ def explanation(drift: int, leftovers: Iterable[Leftover]) -> list[Leftover]:
     places = summed(leftovers)
     suspects = [place for place in places if place.amount * drift > 0]
     if sum(place.amount for place in places) * drift <= 0:  # on the whole, the project went the other way
-        suspects = [place for place in suspects if place.amount == drift and place.deed not in _INFERRED]
+        suspects = [place for place in suspects if place.amount == drift and place.action not in _INFERRED]
     chosen: list[Leftover] = []
     left = abs(drift)
-    for place in sorted(suspects, key=lambda one: (one.deed in _INFERRED, abs(one.amount - drift))):
+    for place in sorted(suspects, key=lambda one: (one.action in _INFERRED, abs(one.amount - drift))):
         if abs(place.amount) <= left + abs(place.amount) // 10:  # a busy object's drift is not exact
             chosen.append(place)
             left -= abs(place.amount)
@@ -66,8 +68,8 @@ def explanation(drift: int, leftovers: Iterable[Leftover]) -> list[Leftover]:
 
 
 def debtors(debts: Iterable[Leftover]) -> list[Leftover]:
-    """Only each function's first call is in the ledger, so these need not add up to a deficit."""
+    """Only each function's first call is tracked, so these need not add up to a deficit."""
     places = summed(debts)
-    # A reference from a call that the ledger cannot see into looks unowned when it is released.
-    ranked = sorted(places, key=lambda one: (one.deed in ("released", "returned"), one.deed in _INFERRED))
+    # A reference from a call that cannot be seen into looks unowned when it is released.
+    ranked = sorted(places, key=lambda one: (one.action in ("released", "returned"), one.action in _INFERRED))
     return ranked[:1]

@@ -11,8 +11,6 @@ enum { PIN = 1 << 24, MOST_OBJECTS = 1 << 25, LARGEST_LOOSE_OBJECT = 1 << 16, PA
 #define UNSCANNED_SIZE ((size_t)1 << 36)
 
 void __asan_get_shadow_mapping(size_t *scale, size_t *offset) WEAK;
-int __sanitizer_get_ownership(const volatile void *) WEAK;
-size_t __sanitizer_get_allocated_size(const volatile void *) WEAK;
 
 typedef struct {
     PyObject *object;
@@ -42,7 +40,7 @@ void *unscanned_memory(size_t size) {
 static inline const int8_t *shadow_of(uintptr_t address) { return (int8_t *)((address >> 3) + shadow_offset); }
 
 static inline uint32_t *position_of(const void *object) {
-    for (size_t i = scrambled((uintptr_t)object);; i++) {
+    for (size_t i = mixed(0, (uintptr_t)object);; i++) {
         uint32_t *position = &index_of[i & index_mask];
         if (!*position || listed[*position - 1].object == object) return position;
     }
@@ -72,7 +70,7 @@ static Listed *enlist(PyObject *object, int is_loose) {
 
 static int is_static_data(const void *address) {
     static struct { uintptr_t inverted; int answer; } known[1 << 12];
-    __typeof__(*known) *last = &known[scrambled((uintptr_t)address) % Py_ARRAY_LENGTH(known)];
+    __typeof__(*known) *last = &known[mixed(0, (uintptr_t)address) % Py_ARRAY_LENGTH(known)];
     Dl_info module;
     if (last->inverted != ~(uintptr_t)address) *last = (__typeof__(*known)){~(uintptr_t)address, dladdr(address, &module)};
     return last->answer;
@@ -262,7 +260,7 @@ static PyObject *traversal_reaching(PyObject *self, PyObject *key) {
         PyModuleDef *module = PyModule_Check(item->object) ? PyModule_GetDef(item->object) : NULL;
         traverseproc traverse = module ? module->m_traverse : Py_TYPE(item->object)->tp_traverse;
         if (module && module->m_size > 0 && !PyModule_GetState(item->object)) continue;
-        if (is_project_code((uintptr_t)traverse) && traverse(item->object, is_same, wanted))
+        if (project_module_at((uintptr_t)traverse) && traverse(item->object, is_same, wanted))
             return place_as_tuple(&(Place){{(uintptr_t)traverse + 1}});
     }
     return PyTuple_New(0);

@@ -9,7 +9,7 @@ NativeStack = tuple[tuple[str, int], ...]
 """Module and offset of each call, innermost first."""
 
 # In the order of the native half's enums.
-DEEDS = ("taken", "released", "returned", "handed-over", "stored", "forgotten")
+ACTIONS = ("taken", "released", "returned", "handed-over", "stored", "forgotten")
 FAULTS = ("no-exception", "needless-exception", "lost-exception", "pending-exception")
 
 
@@ -31,9 +31,11 @@ class Miscount(Event, tag="references-miscount"):
     amount: int
     calls: int = 0  # from Python into the project, that the amount is spread over
     evidence: str  # drift, deficit (below what the collector sees) or leak
-    deed: str = ""  # one of DEEDS, or "traversed"; empty if no code of the project explains it
+    action: str = ""  # one of ACTIONS, or "traversed"; empty if no code of the project explains it
     callee: str = ""
     calls_key: str = ""  # of its stack
+    last_key: str = ""  # of where the project's code was last seen, before it returned to Python
+    raised: bool = False  # it returned with an exception
     tests: tuple[str, ...] = ()
     site: int = 0  # the call that was made to fail
 

@@ -18,7 +18,7 @@ static int breach_count;
 
 static Slot *slot_for(Slot *table, uintptr_t address) {
     static Slot spare;
-    for (uint64_t i = scrambled(address), end = i + MOST_PROBES; table && i != end; i++) {
+    for (uint64_t i = mixed(0, address), end = i + MOST_PROBES; table && i != end; i++) {
         Slot *slot = &table[i % SLOTS];
         if (slot->address && slot->address != address) continue;
         slot->address = address;
@@ -48,7 +48,7 @@ static void note_breach(Fault fault, const char *name, Place place) {
 
 static const char *name_of(PyObject *exception) { return strdup(((PyTypeObject *)exception)->tp_name); }
 
-void check_ended_visit(const Crossing *visit, uintptr_t result) {
+void check_ended_visit(const OpenCall *visit, uintptr_t result) {
     PyObject *exception = PyErr_Occurred();
     Convention convention = convention_at(visit->outermost);
     Place place = {{visit->outermost}};
@@ -67,14 +67,14 @@ void check_ended_visit(const Crossing *visit, uintptr_t result) {
 }
 
 /* Given NULL by a call that failed, most of these fail at once and leave its exception alone. That is allowed. */
-void check_ended_call(const Crossing *call, uintptr_t result) {
+void check_ended_call(const OpenCall *call, uintptr_t result) {
     if (!call->exception || !call->callee->needs_no_exception) return;
     int failed = call->callee->returns_int ? (int)result == -1 : !result;
     if (!failed || PyErr_Occurred() != call->exception) note_breach(PENDING_EXCEPTION, call->callee->name, call->place);
 }
 
 static void learn(void *function, Convention convention) {
-    Slot *slot = is_project_code((uintptr_t)function) ? slot_for(conventions, (uintptr_t)function) : NULL;
+    Slot *slot = project_module_at((uintptr_t)function) ? slot_for(conventions, (uintptr_t)function) : NULL;
     if (slot && slot->value < convention) slot->value = convention;
 }
 

@@ -6,8 +6,6 @@ from .watcher import References
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from ....probe.protocol import Orders
     from .plugin import Auditing
 
@@ -24,5 +22,5 @@ class FailingReferences(References):
         return FailingAuditing(orders)
 
 
-def watcher(options: "dict[str, Any]") -> Watcher:
-    return FailingReferences(options["own_modules"])
+def watcher(options: object) -> Watcher:
+    return FailingReferences()

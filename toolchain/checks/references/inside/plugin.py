@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from gc import get_referents
 from signal import ITIMER_REAL, SIGALRM, setitimer, signal
+from types import FrameType
 
 import pytest
 
 from ....probe.protocol import Orders
 from ....probe.pytest.again import RunningAgain
 from ...error_paths.inside.native import native as failures
-from ...error_paths.inside.substitutes import replacing
+from ...error_paths.inside.substitutes import before_each, replace
 from .audit import STUCK, Audit, Turn
 from .native import native
 
@@ -45,7 +46,7 @@ class Auditing(RunningAgain):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> None:
-        """A shared fixture's object may be older than the ledger."""
+        """A shared fixture's object may be older than the tracking."""
         if self.lost:
             values = list(getattr(item, "funcargs", {}).values())
             native.watch_if_wanted(values + get_referents(*values))
@@ -70,7 +71,13 @@ class Auditing(RunningAgain):
 
 class FailingAuditing(Auditing):
     def run(self, turn: Turn, following: Turn | None) -> str:
-        with replacing(*self.orders.extra["operands"][turn.site]):  # the argument to replace, and the call
+        argument, call, cause = self.orders.extra["operands"][turn.site]
+
+        def step(frame: FrameType) -> None:
+            if not failures.failed_instruction():
+                replace(frame, argument, call, cause)
+
+        with before_each(argument and argument[0], step):
             failures.fail_site(turn.site, -1)
             try:
                 return super().run(turn, following)

@@ -4,7 +4,7 @@ import _imp
 import os
 import sys
 
-from ....probe import _native
+from ....probe import _native, process
 from ....probe.watchers import Watcher
 from .native import native
 
@@ -19,17 +19,15 @@ if TYPE_CHECKING:
 class References(Watcher):
     """It acts only in the process that runs pytest."""
 
-    def __init__(self, own_modules: tuple[str, ...]) -> None:
-        self.own_modules = own_modules
+    def __init__(self) -> None:
         self.loaded: dict[str, bool] = {}  # whether each is the project's
         self.plugin: Auditing | None = None
 
     def module_loaded(self, path: str, is_own: bool) -> None:
-        if path not in self.loaded and (is_own or "/lib-dynload/" in path):
-            self.loaded[path] = is_own
-            if self.plugin:
-                self.follow(path, is_own)
-                self.plugin.audit.has_new_code |= is_own
+        self.loaded[path] = is_own
+        if self.plugin:
+            self.follow(path, is_own)
+            self.plugin.audit.has_new_code |= is_own
 
     def follow(self, path: str, is_own: bool) -> None:
         native.follow_module(os.fsencode(path), is_own)
@@ -44,20 +42,20 @@ class References(Watcher):
         for path, is_own in self.loaded.items():
             self.follow(path, is_own)
         self._follow_before_initialising()
-        native.follow_crossings(True)
+        native.follow_project_calls(True)
         return self.plugin
 
     def _follow_before_initialising(self) -> None:
         load = _imp.create_dynamic
 
         def create_dynamic(spec: "Any", *rest: "Any") -> "Any":
-            is_own = _native.real_path(spec.origin) in self.own_modules
-            if is_own and (path := native.load_early(os.fsencode(spec.origin), sys.getdlopenflags())):
-                self.module_loaded(path, True)
+            if _native.real_path(spec.origin).startswith(process.config.project_modules):
+                native.load_early(os.fsencode(spec.origin), sys.getdlopenflags())
+                process.note_modules()
             return load(spec, *rest)
 
         _imp.create_dynamic = create_dynamic
 
 
-def watcher(options: "dict[str, Any]") -> Watcher:
-    return References(options["own_modules"])
+def watcher(options: object) -> Watcher:
+    return References()

@@ -1,14 +1,17 @@
-/* The two checks of Python's debug allocator, without its padding, which would hide small overflows: that the GIL is
-   held, and that a block goes back to the family of allocators that made it. */
-#include "probe.h"
+/* The hooks on Python's allocators. They make the two checks of Python's debug allocator, without its padding, which
+   would hide small overflows: that the GIL is held, and that a block goes back to the family that made it. */
+#include "code.h"
 
-int __sanitizer_get_ownership(const volatile void *) WEAK;
 size_t __asan_get_alloc_stack(void *, void **, size_t, int *) WEAK;
 void __sanitizer_symbolize_pc(void *, const char *, char *, size_t);
 
 /* The hooks pass this to the malloc hook and end in a tail call, so as to add no frame to the stacks. */
 __thread Request python_request = {.size = -1};
 
+int (*volatile refuses_allocation)(void *, size_t, NativeFrame *);
+volatile int call_was_failed;
+
+static int checks_rules;
 static PyMemAllocatorEx beneath[OBJECT_FAMILY + 1];
 static const char *const MAKERS[] = {
     [C_FAMILY] = "malloc, new or PyMem_RawMalloc", [MEMORY_FAMILY] = "PyMem_Malloc", [OBJECT_FAMILY] = "PyObject_Malloc"};
@@ -21,10 +24,9 @@ static void write_allocation_stack(void *memory) {
     static const char heading[] = "allocated by thread T0 here:\n";
     void *calls[30];
     char frames[2048], line[2100];
-    Range probe = code_holding(write_allocation_stack);
     write_log(heading, sizeof heading - 1);
     for (size_t i = 0, number = 0, count = __asan_get_alloc_stack(memory, calls, Py_ARRAY_LENGTH(calls), NULL); i < count; i++) {
-        if (range_holds(probe, (uintptr_t)calls[i])) continue;
+        if (range_holds(probe_code, (uintptr_t)calls[i])) continue;
         memset(frames, 0, sizeof frames);
         __sanitizer_symbolize_pc((char *)calls[i] + 1, "%p %F %S (%m+%o)", frames, sizeof frames - 2);
         for (const char *frame = frames; *frame; frame += strlen(frame) + 1) /* one for each inlined call */
@@ -45,13 +47,22 @@ __attribute__((noinline)) static void report_missing_gil(void) {
         report_rule("allocator-without-gil", "Python's allocator was used by a thread that did not hold the GIL.");
 }
 
+__attribute__((always_inline)) static inline int is_refused(void *old, size_t size) {
+    int (*refuses)(void *, size_t, NativeFrame *) = refuses_allocation;
+    return refuses && refuses(old, size, HERE);
+}
+
+/* The raw family is malloc's, which blocks.c checks. */
+static inline int is_checked(Family family) { return family != C_FAMILY && checks_rules; }
+
 __attribute__((always_inline)) static inline void announce(Family family, size_t size) {
+    if (!is_checked(family)) return;
     if (!holds_gil()) report_missing_gil();
-    python_request = (Request){family, size ?: 1, *(void **)__builtin_frame_address(0)};
+    python_request = (Request){family, size ?: 1, HERE->caller};
 }
 
 static inline void take_back(Family family, void *memory) {
-    Block *block = memory ? block_at((uintptr_t)memory, 0) : NULL;
+    Block *block = memory && is_checked(family) ? block_at((uintptr_t)memory, 0) : NULL;
     if (!block || block->family < C_FAMILY) return;
     if (block->family != family && __sanitizer_get_ownership(memory)) report_wrong_family(memory, block->family, family);
     block->family = UNKNOWN_FAMILY;
@@ -59,20 +70,23 @@ static inline void take_back(Family family, void *memory) {
 
 #define ALLOCATOR(name, family)                                               \
     static void *name##_malloc(void *context, size_t size) {                  \
+        if (is_refused(NULL, size)) return NULL;                              \
         announce(family, size);                                               \
         return beneath[family].malloc(beneath[family].ctx, size);             \
     }                                                                         \
     static void *name##_calloc(void *context, size_t count, size_t size) {    \
+        if (is_refused(NULL, count * size)) return NULL;                      \
         announce(family, count * size);                                       \
         return beneath[family].calloc(beneath[family].ctx, count, size);      \
     }                                                                         \
     static void *name##_realloc(void *context, void *memory, size_t size) {   \
+        if (is_refused(memory, size)) return NULL;                            \
         take_back(family, memory);                                            \
         announce(family, size);                                               \
         return beneath[family].realloc(beneath[family].ctx, memory, size);    \
     }                                                                         \
     static void name##_free(void *context, void *memory) {                    \
-        if (memory && !holds_gil()) report_missing_gil();                     \
+        if (memory && is_checked(family) && !holds_gil()) report_missing_gil(); \
         take_back(family, memory);                                            \
         beneath[family].free(beneath[family].ctx, memory);                    \
     }                                                                         \
@@ -81,13 +95,21 @@ static inline void take_back(Family family, void *memory) {
         PyMemAllocatorEx ours = {beneath[family].ctx, name##_malloc, name##_calloc, name##_realloc, name##_free}; \
         PyMem_SetAllocator(domain, &ours);                                    \
     }
+ALLOCATOR(raw, C_FAMILY)
 ALLOCATOR(memory, MEMORY_FAMILY)
 ALLOCATOR(object, OBJECT_FAMILY)
 
-/* Python's allocators must lead straight to malloc. */
-static PyObject *watch_allocators(PyObject *self, PyObject *unused) {
+void hook_allocators(void) {
+    if (beneath[C_FAMILY].malloc) return;
+    hook_raw(PYMEM_DOMAIN_RAW);
     hook_memory(PYMEM_DOMAIN_MEM);
     hook_object(PYMEM_DOMAIN_OBJ);
+}
+
+/* Python's allocators must lead straight to malloc. */
+static PyObject *watch_allocators(PyObject *self, PyObject *unused) {
+    hook_allocators();
+    checks_rules = 1;
     plain_family = C_FAMILY;
     Py_RETURN_NONE;
 }
