@@ -14,6 +14,8 @@ class Inspection(msgspec.Struct, frozen=True):
     instrumented: bool = False
     is_extension: bool = False
     has_lines: bool = False
+    has_rust: bool = False
+    has_ubsan: bool = False
     needed: tuple[str, ...] = ()  # the libraries that it links
 
 
@@ -36,7 +38,10 @@ def inspect(path: str, runtime: str) -> Inspection:
         names = table.data() if table else b""
         dynamic = elf.get_section_by_name(".dynamic")
         tags = dynamic.iter_tags("DT_NEEDED") if isinstance(dynamic, DynamicSection) else ()
+        comment = elf.get_section_by_name(".comment")
         return Inspection(
+            has_rust=comment is not None and b"rustc version" in comment.data(),
+            has_ubsan=b"__ubsan_handle_" in names,
             needed=tuple(getattr(tag, "needed", "") for tag in tags),
             instrumented=_INITIALISERS[runtime] + b"\0" in names,
             is_extension=b"\0PyInit" in names or b"\0PyModExport" in names,

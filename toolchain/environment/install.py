@@ -205,7 +205,10 @@ def _survey(
             f"If the package falls back to pure Python when its compiler fails, see why in {workspace.log}. "
             "To check a dependency, name it with --instrument.",
         )
+    files_seen = {path: elf.inspect(path, workspace.interpreter.recipe.runtime) for path in modules}
     return Built(
+        rust_modules=tuple(path for path, seen in files_seen.items() if seen.has_rust),
+        is_all_rust=all(seen.has_rust and not seen.has_ubsan for seen in files_seen.values()),
         modules=tuple(modules),
         names=tuple(sorted(name for name in names if name.isidentifier())),
         files=tuple(files),

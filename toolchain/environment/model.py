@@ -61,6 +61,8 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
     """What preparing an environment made. Paths are real ones."""
 
     modules: tuple[str, ...] = ()  # the project's own ELF files
+    rust_modules: tuple[str, ...] = ()  # those of them with Rust code
+    is_all_rust: bool = False  # no C or C++ in them has UBSan
     names: tuple[str, ...] = ()  # its top-level import names
     files: tuple[str, ...] = ()  # its installed files, relative to site-packages
     source_roots: tuple[str, ...] = ()  # the sources of --instrument packages

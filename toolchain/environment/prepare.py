@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -27,9 +28,10 @@ from toolchain.environment.building.inputs import (
     watch_reads,
 )
 from toolchain.environment.building.notes import build_notes, wraps_usually
+from toolchain.environment.building.replay import replay
 from toolchain.environment.building.system_headers import advice_on_headers
 from toolchain.environment.compilers.record import BuildRecord
-from toolchain.environment.compilers.wrappers import extension_flags, write_compilers
+from toolchain.environment.compilers.wrappers import flags_key, write_compilers
 from toolchain.environment.dependencies import Wanted, find_test_dependencies, read_pyproject
 from toolchain.environment.install import install_project
 from toolchain.environment.model import Built, CheckFlags, Environment, Workspace
@@ -125,7 +127,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
         recipe=plan.recipe.name,
         venv=_venv_key(workspace, wanted, locked),
         build=_build_key(workspace, locked),
-        flags=fingerprint(extension_flags(workspace)),
+        flags=flags_key(workspace),
         probe=probe.probe_version(),
         tools=tuple(sorted({"pytest", *tools, *(() if values.locked else before.tools)})),
         sources=sources,
@@ -199,18 +201,13 @@ def _needed_rebuild(workspace: Workspace, before: State, now: State) -> Rebuild:
         not before.built or before.flags != now.flags
     ):  # a build that failed or was killed cannot be built upon
         return Rebuild.CLEAN
-    needed = needed_rebuild(workspace, before.inputs, before.sources, now.sources, set(before.built.files))
-    if needed and not all(os.path.lexists(f"{workspace.copy}/{name}") for name in before.sources):
-        return Rebuild.CLEAN
-    return needed
+    return needed_rebuild(workspace, before.inputs, before.sources, now.sources, set(before.built.files))
 
 
 def _replay(workspace: Workspace, before: State, now: State, changed: list[str]) -> State | None:
     values, folder = workspace.settings.values, workspace.folder
     if values.editable or values.build_command:
         return None
-    from toolchain.environment.building.replay import replay
-
     assert before.built is not None
     with alone(lock_path(f"{folder.name}.use"), "this project's environment"):
         write_atomic(folder / STATE, msgspec.json.encode(now))  # with nothing built, should this be cut short
@@ -275,28 +272,31 @@ def _damage(venv: Venv, state: State) -> str | None:
 
 def _refresh_sources(workspace: Workspace, state: State, changed: list[str], rebuild: Rebuild) -> None:
     root, copy, work = workspace.root, workspace.copy, workspace.folder / "work"
+    if not rebuild:
+        tree.copy_changes(root, copy, changed, first=False)
+        return
     if rebuild is Rebuild.FROM_SCRATCH:
         remove_tree(work)
         remove_tree(workspace.folder / "build-venv")
-    if rebuild >= Rebuild.CLEAN:
-        remove_tree(copy)
-        remove_tree(work / "build")
-        BuildRecord(work).forget()
-        tree.copy_changes(root, copy, state.sources, first=True)
-        for name in state.edited & state.sources.keys():
-            with suppress(OSError):
-                os.utime(copy / name, ns=(0, state.sources[name][1]), follow_symlinks=False)
-    else:
-        tree.copy_changes(root, copy, changed, first=False)
-    if rebuild >= Rebuild.CLEAN or (rebuild and not all(name.endswith(".rs") for name in changed)):
-        # Cargo reruns a build script only for the inputs that the script declares.
-        scripts = [name for name in state.sources if os.path.basename(name) == "build.rs"]
-        tree.copy_changes(root, copy, scripts, first=False)
+    kept = []
     if rebuild is Rebuild.INCREMENTAL:
         forget_objects(workspace, changed)
-        tree.forget_compiled(workspace.package_copy, {copy / name for name in state.sources})
-        for folder in (work / "build", copy):
-            tree.forget_linked(folder)
-    if rebuild:
-        tree.lend_history(root, copy)
-        watch_reads(workspace, state.sources)
+        tree.forget_linked(work / "build")
+        kept = tree.cython_output(copy, changed)
+    else:
+        remove_tree(work / "build")
+        BuildRecord(work).forget()
+    tree.copy_afresh(root, copy, state.sources, kept)
+    times = {name: state.sources[name][1] for name in state.edited & state.sources.keys()}
+    # Newer than the last build, even if saved during it, and in their own order.
+    latest = sorted(times.keys() & changed, key=times.__getitem__, reverse=True)
+    now = time.time_ns()
+    times |= {name: now - 1000 * place for place, name in enumerate(latest)}
+    # Cargo reruns a build script only for the inputs that the script declares.
+    if not changed or not all(name.endswith(".rs") for name in changed):
+        times |= {name: now for name in state.sources if os.path.basename(name) == "build.rs"}
+    for name, modified in times.items():
+        with suppress(OSError):
+            os.utime(copy / name, ns=(0, modified), follow_symlinks=False)
+    tree.lend_history(root, copy)
+    watch_reads(workspace, state.sources)

@@ -17,7 +17,7 @@ from toolchain.environment import tree
 from toolchain.environment.building.progress import watch_build
 from toolchain.environment.compilers.record import BuildRecord
 from toolchain.environment.compilers.stack_switching import file_that_switches_stacks
-from toolchain.environment.compilers.wrappers import extension_flags
+from toolchain.environment.compilers.wrappers import flags_key
 from toolchain.environment.dependencies import read_pyproject
 from toolchain.environment.model import Workspace
 from toolchain.environment.variables import shell_command
@@ -43,7 +43,7 @@ def _prepare_build(source: Path, venv: Venv, work: Path) -> dict[str, str]:
     write_atomic(record.switches_stacks, file_that_switches_stacks(source, host.architecture()))
     _install_accelerator(venv)
     # Cargo does not know what the wrappers add.
-    flags = fingerprint(extension_flags(workspace))
+    flags = flags_key(workspace)
     return {
         **ccache_environment(work, workspace.settings.values.ccache_size),
         "SANENV_BUILD_RECORD": str(record.folder),

@@ -6,7 +6,9 @@ import os
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -20,16 +22,19 @@ from toolchain.environment.model import Workspace
 _CANARY = ".sanenv-canary"
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|h\+\+|inc|inl|ipp|tcc|def)$")
 _CYTHON = (".pyx", ".pxd", ".pxi")
-_METADATA = re.compile(
-    r"(?i)(^|/)(readme|licen[cs]e|copying|notice|authors|change(s|log)|history|news)[^/]*$"
-)
+_SCRIPT = re.compile(r"(\.(py|sh|mk|cmake)|(^|/)((GNU)?[Mm]akefile|CMakeLists\.txt|meson\.build|build\.rs))$")
+# A build can look at a file's time, or list a folder, without reading. So only these may go without one.
+_LEFT_BY_TOOLS = re.compile(r"(^|/)\.(?!cargo/|gitignore$)|(~|\.(log|sarif|supp|lcov))$|(^|/)sanenv\.\w+$")
+_APART = re.compile(r"(^|/)(tests?|testing|docs?|examples?|benchmarks?)/")
+_TEST_CODE = re.compile(rf"({_APART.pattern}.*|(^|/)(test_[^/]*|[^/]*_test|conftest))(?<!__init__)\.py$")
+_TEXT = (".md", ".rst", ".txt", ".json", ".xml", ".html")
 
 
 class Rebuild(IntEnum):
     NOTHING = 0
     REPLAY = 1  # only the compiler's and the linker's commands
-    INCREMENTAL = 2  # on top of the last build's generated files
-    CLEAN = 3  # from a fresh copy; objects whose command and inputs are the same are still used again
+    INCREMENTAL = 2  # from a fresh copy, but with Meson's or CMake's folder and Cython's output
+    CLEAN = 3  # without those; objects whose command and inputs are the same are still used again
     FROM_SCRATCH = 4
 
 
@@ -116,43 +121,85 @@ def _listing(paths: Iterable[str]) -> tree.Listing:
 def needed_rebuild(
     workspace: Workspace, inputs: Inputs, before: tree.Listing, now: tree.Listing, installed: Collection[str]
 ) -> Rebuild:
-    def needed_for(name: str) -> Rebuild:
-        is_shipped = tree.is_installed(name, installed)
-        if name not in inputs.read and not is_shipped:
-            # A build can ask whether a file exists, or list a folder, without reading anything.
-            if (name in before and name in now) or not tree.may_be_built(name):
-                return Rebuild.NOTHING
-            return Rebuild.CLEAN if _HEADER.search(name) or name.endswith(_CYTHON) else Rebuild.INCREMENTAL
-        if name not in now:
-            return Rebuild.CLEAN
-        if name in only_compiled and name in before and not is_shipped:
-            return Rebuild.REPLAY
-        if name in inputs.compiled or name.endswith(".rs") or _is_metadata(name):
-            return Rebuild.INCREMENTAL
-        # Timestamps, by which generated files are renewed, miss what a generator includes or imports.
-        if name.endswith(".pyx"):
-            users = [other for other in now if other.endswith(_CYTHON) and other != name]
-        elif is_shipped and name.endswith((".py", ".pyi")) and not _was_imported(workspace.copy / name):
-            scripts = (other for other in inputs.read if other.endswith(".py") and other in now)
-            users = [other for other in scripts if not tree.is_installed(other, installed)]
-        else:
-            return Rebuild.CLEAN
-        word = os.fsencode(os.path.basename(name))
-        is_used = any(word in (workspace.root / other).read_bytes() for other in users)
-        return Rebuild.CLEAN if is_used else Rebuild.INCREMENTAL
-
     if _listing(inputs.outside) != inputs.outside:
         return Rebuild.CLEAN
-    only_compiled = inputs.compiled - inputs.handled if inputs.handled is not None else frozenset()
-    needed = Rebuild.NOTHING
+    edits, needed = _Edits(workspace, inputs, before, now, installed), Rebuild.NOTHING
     for name in tree.changes(before, now):
-        if (needed := max(needed, needed_for(name))) is Rebuild.CLEAN:
+        if (needed := max(needed, edits.needed_for(name))) is Rebuild.CLEAN:
             break
     return needed
 
 
-def _is_metadata(name: str) -> bool:
-    return bool(_METADATA.search(name)) and os.path.splitext(name)[1] in {"", ".md", ".rst", ".txt"}
+def script_texts(workspace: Workspace, inputs: Inputs, installed: Collection[str]) -> bytes:
+    """The code of the build itself."""
+    values = workspace.settings.values
+    names = (name for name in inputs.read if _SCRIPT.search(name))
+    scripts = (name for name in names if not tree.is_installed(name, installed))
+    texts = [path.read_bytes() for name in scripts if (path := workspace.root / name).is_file()]
+    return b"\n".join([*texts, values.before_build.encode(), values.build_command.encode()])
+
+
+@dataclass
+class _Edits:
+    """Any edit takes a clean build, unless it is known to need less."""
+
+    workspace: Workspace
+    inputs: Inputs
+    before: tree.Listing
+    now: tree.Listing
+    installed: Collection[str]
+
+    def needed_for(self, name: str) -> Rebuild:
+        inputs, is_shipped = self.inputs, tree.is_installed(name, self.installed)
+        if name not in inputs.read and not is_shipped:
+            return Rebuild.NOTHING if self._is_apart(name) else Rebuild.CLEAN
+        if name not in self.now or name not in self.before:
+            return Rebuild.CLEAN
+        if name in inputs.compiled:
+            feeds_more = is_shipped or inputs.handled is None or name in inputs.handled
+            return Rebuild.CLEAN if feeds_more else Rebuild.REPLAY
+        # Timestamps, by which generated files are renewed, miss what a generator includes or imports.
+        if name.endswith(".pyx"):
+            users = [other for other in self.now if other.endswith(_CYTHON) and other != name]
+        elif is_shipped and name.endswith((".py", ".pyi")) and not _was_imported(self.workspace.copy / name):
+            scripts = (other for other in inputs.read if other.endswith(".py") and other in self.now)
+            users = [other for other in scripts if not tree.is_installed(other, self.installed)]
+        else:
+            return Rebuild.CLEAN
+        word = os.fsencode(os.path.basename(name))
+        is_used = any(word in (self.workspace.root / other).read_bytes() for other in users)
+        return Rebuild.CLEAN if is_used else Rebuild.INCREMENTAL
+
+    def _is_apart(self, name: str) -> bool:
+        is_in_both = name in self.before and name in self.now
+        is_test = bool(_TEST_CODE.search(name) or (is_in_both and _APART.search(name)))
+        if not _LEFT_BY_TOOLS.search(name):
+            if not (is_test or name.endswith(_TEXT)) or not (is_in_both or self._has_unused_folder(name)):
+                return False
+            if not is_test and re.search(rb"[*%\"']\%b\b" % os.fsencode(Path(name).suffix), self._scripts):
+                return False
+        return os.fsencode(os.path.basename(name)) not in self._scripts
+
+    def _has_unused_folder(self, name: str) -> bool:
+        """Judged by the files beside it, or beside its folder if that is new."""
+        folder = os.path.dirname(name)
+        while folder and folder not in self._folders:
+            folder = os.path.dirname(folder)
+        return not folder or not any(
+            other in self.inputs.read or tree.is_installed(other, self.installed)
+            for other in self._folders[folder]
+        )
+
+    @cached_property
+    def _folders(self) -> dict[str, list[str]]:
+        folders: dict[str, list[str]] = {}
+        for name in self.before:
+            folders.setdefault(os.path.dirname(name), []).append(name)
+        return folders
+
+    @cached_property
+    def _scripts(self) -> bytes:
+        return script_texts(self.workspace, self.inputs, self.installed)
 
 
 def _was_imported(module: Path) -> bool:

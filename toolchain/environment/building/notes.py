@@ -66,6 +66,9 @@ def build_notes(workspace: Workspace, built: Built) -> Iterator[str]:
         yield f"light-files matches no file that was compiled: {' '.join(values.light_files)}"
     if values.fill_locals and not can_fill_locals(workspace.interpreter):
         yield "uninitialised locals are not filled with a pattern: that takes gcc 12, or clang"
+    if "undefined" in workspace.interpreter.recipe.sanitizers and built.rust_modules:
+        names = [os.path.basename(path).partition(".")[0] for path in built.rust_modules]
+        yield f"not checked by UBSan, which Rust does not have: the Rust code in {_some(names)}"
     ours = {event.path(event.output) for event in compiled}
     ours |= set(extension_flags(workspace)["check_ldflags"])
     linked = {path for record in records for path in record.linked_in()} - ours
@@ -91,6 +94,8 @@ def _uninstrumented(paths: Sequence[str], runtime: str) -> list[str]:
         if path.endswith((".a", ".o")) and not _TOOLCHAINS_OWN.search(path):
             symbols = capture(["nm", "--extern-only", "--portability", path], env=host.scrubbed_environment())
             members = re.split(r"(?m):$", symbols.stdout)
+            # Rust's standard library comes with each of its archives, and is never instrumented.
+            members = [symbols.stdout] if ".rcgu.o" in symbols.stdout else members
             if any(" T " in member and f"__{runtime[0]}san_" not in member for member in members):
                 found.append(path)
     return found

@@ -17,7 +17,7 @@ from toolchain.base.errors import SetupError
 from toolchain.base.files import remove_tree, write_atomic
 from toolchain.base.process import run_logged
 from toolchain.environment import tree
-from toolchain.environment.building.inputs import Inputs, add_inputs
+from toolchain.environment.building.inputs import Inputs, add_inputs, script_texts
 from toolchain.environment.building.progress import describe_work
 from toolchain.environment.compilers.record import BuildRecord, Event
 from toolchain.environment.compilers.stack_switching import switches_stacks
@@ -30,6 +30,7 @@ _GENERATED = re.compile(
     rb"(?im)do not (edit|modify)|(auto-?|automatically )generated|\[clinic input\]"
     rb"|(^\W*|(file|header|code) (is |was |has been )?)generated\b"
 )
+_COMPARES_TIMES = re.compile(rb"getmtime|st_mtime|\bnewer(_\w+)?\(| -[no]t |[\"']g?make[\"' ]")
 _HEADING_BYTES = 2048
 _IN_PARALLEL = 'printf "%s\\0" "$@" | xargs -0 -n 1 -P "$0" bash'
 
@@ -48,7 +49,7 @@ def replay(workspace: Workspace, built: Built, inputs: Inputs, edited: Collectio
     """`edited` are in the copy already. None if it takes a build, which can start from whatever is left here."""
     record = BuildRecord(workspace.folder / "work")
     try:
-        _check_sources(workspace, record, inputs, edited)
+        _check_sources(workspace, built, record, inputs, edited)
         plan = _plan(workspace, built, record, edited)
         with step("compiling the edit") as update:
             links = _repeat(workspace, record, plan, update)
@@ -61,7 +62,7 @@ def replay(workspace: Workspace, built: Built, inputs: Inputs, edited: Collectio
 
 
 def _check_sources(
-    workspace: Workspace, record: BuildRecord, inputs: Inputs, edited: Collection[str]
+    workspace: Workspace, built: Built, record: BuildRecord, inputs: Inputs, edited: Collection[str]
 ) -> None:
     culprit = os.fsdecode(record.switches_stacks.read_bytes())
     for name in edited:
@@ -69,6 +70,8 @@ def _check_sources(
         if switches_stacks(code, host.architecture()) or (culprit and name.endswith(culprit)):
             raise _Unusual(f"{name} decides whether local variables are checked")
     # A generator that goes by timestamps has read nothing while its output, kept with the sources, was current.
+    if _COMPARES_TIMES.search(script_texts(workspace, inputs, set(built.files))):
+        raise _Unusual("its scripts go by timestamps")
     for name in sorted(inputs.compiled):
         if (path := workspace.root / name).is_file():
             with path.open("rb") as stream:

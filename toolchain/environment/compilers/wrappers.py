@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from toolchain.base.files import file_sha256, write_atomic
+from toolchain.base.files import file_sha256, fingerprint, write_atomic
 from toolchain.environment.model import Workspace
 from toolchain.interpreter import host
 from toolchain.interpreter.compilers import find_launcher
@@ -56,6 +56,12 @@ def extension_flags(workspace: Workspace) -> dict[str, Sequence[str]]:
         if family == "gcc"
         else [],
     }
+
+
+def flags_key(workspace: Workspace) -> str:
+    """Changes with anything that the wrappers do to a command."""
+    scripts = [file_sha256(path) for path in sorted(_SCRIPTS.glob("*.sh"))]
+    return fingerprint(extension_flags(workspace), workspace.check_flags.rust, scripts)
 
 
 def _optimisation(cflags: Sequence[str]) -> list[str]:
@@ -108,7 +114,12 @@ def write_compilers(folder: Path, workspace: Workspace) -> None:
         plain=[compiler.cc, *compiler.driver_flags],
         locks=[str(_RUST_LOCKS)],
     )
-    _write_script(folder / "rustc-wrapper", "rustc.sh", rustflags=_rust_flags(folder, workspace))
+    asserts = ["-Cdebug-assertions=on"] if workspace.settings.values.assertions else []
+    _write_script(
+        folder / "rustc-wrapper", "rustc.sh", rustflags=_rust_flags(folder, workspace), assertions=asserts
+    )
+    if cargo := host.which("cargo"):
+        _write_script(folder / "instrumenting" / "cargo", "cargo.sh", real=[cargo], target=[_rust_target()])
     for kind in ("instrumenting", "plain"):
         (folder / kind / host.COMPILER_MARKER).touch()
 
@@ -145,8 +156,12 @@ def _rust_flags(folder: Path, workspace: Workspace) -> list[str]:
     ]
 
 
+def _rust_target() -> str:
+    return f"{host.architecture()}-unknown-linux-gnu"
+
+
 def rust_variables(folder: Path) -> dict[str, str]:
-    target = f"{host.architecture()}-unknown-linux-gnu"
+    target = _rust_target()
     return {
         "RUSTC_BOOTSTRAP": "1",
         "RUSTC_WRAPPER": str(folder / "rustc-wrapper"),

@@ -16,7 +16,7 @@ from toolchain.base.files import file_sha256, fingerprint, remove_tree, write_at
 from toolchain.base.home import lock_path, plain_alias, store_root
 from toolchain.base.locks import exclusive
 from toolchain.environment.building.backends import build_wheel
-from toolchain.environment.compilers.wrappers import extension_flags
+from toolchain.environment.compilers.wrappers import flags_key
 from toolchain.environment.dependencies.names import package_in, requirement_in
 from toolchain.environment.model import Workspace
 from toolchain.environment.releases.sources import Source, local_source, source_in_lock, unpack
@@ -82,7 +82,7 @@ def instrumented_wheel(
     path = _local_path(requirement, project)
     path = path and local.original(path, workspace)
     release = local_source(path) if path else _resolve(requirement, workspace, pins, options)
-    flags = extension_flags(workspace)
+    flags = flags_key(workspace)
     key = fingerprint(workspace.interpreter.plan.key, flags, values.environment, release.key)
     (store_root() / "wheels").mkdir(exist_ok=True)
     folder = plain_alias(store_root() / "wheels") / key

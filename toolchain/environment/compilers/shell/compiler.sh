@@ -2,6 +2,41 @@
 # Wraps the C or C++ compiler. wrappers.py sets the lists that are not set here; record.py reads
 # what is written to $SANENV_BUILD_RECORD.
 
+# Appends the words of a response file to `given`, each after the same prefix. Quotes are as gcc reads them.
+read_response() { # file, prefix
+    local word rest quote="'" part
+    part="([^[:space:]\"$quote\\]+|\\\\.|\"([^\"\\]|\\\\.)*\"|$quote([^$quote\\]|\\\\.)*$quote)"
+    while IFS= read -r -d '' rest; do
+        word=''
+        while [[ $rest == *[\"\'\\]* && $rest =~ ^$part ]]; do
+            local piece=$BASH_REMATCH
+            rest=${rest:${#piece}}
+            [[ $piece != [\"\']* ]] || piece=${piece:1:-1}
+            while [[ $piece == *\\?* ]]; do
+                word+=${piece%%\\*} piece=${piece#*\\}
+                word+=${piece::1} piece=${piece:1}
+            done
+            word+=$piece
+        done
+        add_word "$word$rest" "$2"
+    done < <(LC_ALL=C grep -zoE "$part+" -- "$1")
+}
+add_word() { # word, prefix
+    if [[ $1 == @* && -f ${1#@} ]] && ((++responses < 2000)); then
+        read_response "${1#@}" "$2"
+    elif [[ $1 == -Wl,@* && -f ${1#*@} ]]; then
+        read_response "${1#*@}" -Xlinker
+    else
+        given+=(${2:+"$2"} "$1")
+    fi
+}
+given=("$@") responses=0
+if [[ $* == *@* ]]; then
+    given=()
+    for word; do add_word "$word"; done
+    set -- "${given[@]}"
+fi
+
 case " $* " in
     *" -E "* | *" -M "* | *" -MM "*) step=preprocess ;;
     *" -c "* | *" -S "*) step=compile ;;
@@ -18,7 +53,7 @@ case "$PWD $*" in
     *) feature_test='' ;;
 esac
 
-given=("$@") words=() sources=() output='' depfile='' reusable=1
+words=() sources=() output='' depfile='' reusable=1
 while (($#)); do
     word=$1
     shift
@@ -51,9 +86,16 @@ while (($#)); do
     words+=("$word")
 done
 
+# The preprocessor's own options come after all others.
+if [[ " ${words[*]}" == *@(" -Wp,"*|" -Xpreprocessor "*)@(NDEBUG|_FORTIFY_SOURCE)* ]]; then
+    cflags+=("-Wp,-U_FORTIFY_SOURCE") assertions+=(${assertions:+"-Wp,-UNDEBUG"})
+fi
+# The runtime's symbols are in the interpreter, not in the module. gold lacks `-z undefs`.
+allow_undefined=-Wl,--unresolved-symbols=ignore-all
+
 if [[ $feature_test ]]; then
     [[ $step == link ]] || ldflags=()
-    [[ $step == link && " ${words[*]} " == *" -shared "* ]] && ldflags+=("-Wl,-z,undefs")
+    [[ $step == link && " ${words[*]} " == *" -shared "* ]] && ldflags+=("$allow_undefined")
     exec "${real[@]}" "${words[@]}" "${cflags[@]}" "${ldflags[@]}"
 fi
 last=("${cflags[@]}" "${check_cflags[@]}")
@@ -104,8 +146,14 @@ remember() { # file
 # Only a first attempt goes unnoticed: what a command read that failed is written down nowhere else.
 manner=()
 attempt() {
-    { errors=$("${manner[@]}" "${launcher[@]}" "${real[@]}" "${words[@]}" "${last[@]}" "$@" 2>&1 >&3); } 3>&1
+    local all="${words[*]}" command=("${words[@]}") response=''
+    if ((responses && ${#all} > 100000)) && response=$(mktemp); then # too long for a command line
+        printf '%s\n' "${words[@]}" | LC_ALL=C sed 's/[^[:alnum:]]/\\&/g' >"$response"
+        command=("@$response")
+    fi
+    { errors=$("${manner[@]}" "${launcher[@]}" "${real[@]}" "${command[@]}" "${last[@]}" "$@" 2>&1 >&3); } 3>&1
     local status=$?
+    [[ -z $response ]] || rm -f -- "$response"
     manner=()
     return $status
 }
@@ -113,7 +161,7 @@ attempt() {
 # With all the optional flags that this code accepts.
 build() {
     # Standard input cannot be read twice, and only C and C++ have a use for them.
-    if ((${#sources[@]} == 0)) && [[ " ${words[*]} " != *" @"* || $step == link ]]; then
+    if ((${#sources[@]} == 0)); then
         attempt
         return
     fi
@@ -140,8 +188,7 @@ if [[ $step == link ]]; then
     # rustc links with -nodefaultlibs, which also leaves out gcc's runtimes.
     [[ " ${words[*]} " == *" -nodefaultlibs "* ]] && words=("${runtimes[@]}" "${words[@]}")
     case " ${words[*]} " in
-        # The runtime's symbols are in the interpreter, not in the module.
-        *" -shared "*) words+=("-Wl,-z,undefs") trace=${record:+$record/linked/$$.$RANDOM} ;;
+        *" -shared "*) words+=("$allow_undefined") trace=${record:+$record/linked/$$.$RANDOM} ;;
         *" -r "* | *" -nostdlib "* | *" -fsyntax-only "* | *" -x"*) ;;
         *) words+=("${announce[@]}") ;;
     esac
