@@ -101,7 +101,7 @@ TOX_LINES += ["remote @ https://127.0.0.1/remote.zip", "grouped"]
             [
                 "a>=1.2,<2",
                 "b",
-                "c[x]>=0.3.1,<0.4 ; python_full_version < '3.12'",
+                "c[x]>=0.3.1,<0.4 ; python_version < '3.12'",
                 "d==1.0 ; sys_platform == 'linux'",
             ],
             [],

@@ -13,9 +13,11 @@ from toolchain.base.errors import SetupError
 from toolchain.base.files import write_atomic
 from toolchain.environment import elf
 from toolchain.environment.building import backends
+from toolchain.environment.building.failures import no_native_module
 from toolchain.environment.dependencies import Wanted, normalise, read_pyproject
 from toolchain.environment.dependencies.names import package_in, requirement_in
 from toolchain.environment.dependencies.search import runs_in_place
+from toolchain.environment.dependencies.spare import providing, spares
 from toolchain.environment.lockfile import Locked
 from toolchain.environment.model import Built, Workspace
 from toolchain.environment.releases import instrumented
@@ -65,6 +67,10 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
             needs.lines += metadata.requirements_of(wheel, version, extras, wanted.guessed_extras)
             for extra in (*wanted.dispensable_extras, *metadata.extras_named_in(needs.guesses, project[0])):
                 needs.guesses += metadata.requirements_of(wheel, version, (), [normalise(extra)])
+            for extra in metadata.extras_of(wheel):
+                needs.spare += spares(
+                    metadata.requirements_of(wheel, version, [extra]), f"the extra `{extra}`"
+                )
         elif not (values.instrument or backends.is_package(workspace.package_copy) or _has_needs(wanted)):
             raise SetupError(
                 f"{workspace.settings.project / values.package_dir} has no pyproject.toml or setup.py to build",
@@ -77,8 +83,16 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
     own = [*project, *needs.instrumented_names]
     suspects = instrument_suspects(venv, own, needs.lines) if values.dependencies else Suspects()
     built = _survey(venv, builder, project, [*needs.instrumented, *suspects.built], suspects)
+    notes += [
+        *suspects.notes,
+        *needs.broken_pins(built.instrumented),
+        *(note for one in needs.instrumented for note in one.notes),
+    ]
+    spare = {module for one in needs.spare if one.package not in built.packages for module in one.modules}
     return replace(
-        built, notes=(*wanted.notes, *notes, *suspects.notes, *needs.broken_pins(built.instrumented))
+        built,
+        notes=(*workspace.followed.notes, *wanted.notes, *notes),
+        spare_modules=tuple(sorted(spare.difference(wanted.missed))),
     )
 
 
@@ -92,6 +106,7 @@ class _Needs:
     def __init__(self, venv: Venv, wanted: Wanted, locked: Locked) -> None:
         self.venv, self.wanted, self.locked = venv, wanted, locked
         self.lines, self.guesses = wanted.needed, list(wanted.dispensable)
+        self.spare = list(wanted.spare)
         self.instrumented: list[instrumented.Instrumented] = []
         self._asked = venv.workspace.settings.values.instrument
         self._open = list(filter(instrumented.is_open, self._asked))
@@ -137,15 +152,23 @@ class _Needs:
             pins = self.venv.workspace.folder / "project-pins.txt"
             write_atomic(pins, "".join(f"{line}\n" for line in self.wanted.locked))
             more = (*more, f'-c "{pins}"')
-        return install_dependencies(
+        supplied = {module: providing(module, self.spare) for module in self.wanted.missed}
+        notes = install_dependencies(
             self.venv,
             [*self.lines, *more],
-            self.guesses,
+            [*self.guesses, *(one.line for choices in supplied.values() for one in choices)],
             plugins=self.wanted.plugins,
             own=own,
             locked=self.locked,
             alone=alone,
         )
+        asked, installed = set(map(package_in, [*self.lines, *self.guesses])), self.venv.distributions()
+        return notes + [
+            f"installed unasked: {one.package}, from {one.source}, as a test imports {module}"
+            for module, choices in supplied.items()
+            for one in choices[:1]
+            if one.package in installed and one.package not in asked
+        ]
 
     def broken_pins(self, versions: Mapping[str, str]) -> Iterator[str]:
         python, asked = self.venv.workspace.interpreter.plan.version, self.instrumented_names
@@ -200,11 +223,7 @@ def _survey(
             }
     modules = sorted(set(filter(elf.is_library, paths)))
     if not modules:
-        raise nothing_to_check(venv, own, suspects.notes) or SetupError(
-            "the build made no native module, so there is nothing to check",
-            f"If the package falls back to pure Python when its compiler fails, see why in {workspace.log}. "
-            "To check a dependency, name it with --instrument.",
-        )
+        raise no_native_module(workspace, set(files), nothing_to_check(venv, own, suspects.notes))
     files_seen = {path: elf.inspect(path, workspace.interpreter.recipe.runtime) for path in modules}
     return Built(
         rust_modules=tuple(path for path, seen in files_seen.items() if seen.has_rust),

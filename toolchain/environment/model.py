@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from toolchain.environment.dependencies.model import Followed
 from toolchain.interpreter.model import Interpreter
 from toolchain.recipe.settings import Settings
 
@@ -32,6 +33,7 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True):
     build_options: dict[str, str]  # ASAN_OPTIONS and its kin while building
     check_flags: CheckFlags = CheckFlags()
     command: tuple[str, ...] = ()  # of `sanenv run`; --dependencies follows its imports
+    followed: Followed = msgspec.field(default_factory=Followed)
 
     @property
     def venv(self) -> Path:
@@ -53,6 +55,11 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True):
     def log(self) -> Path:
         return self.folder / "build.log"
 
+    @property
+    def missed_modules(self) -> Path:
+        """Lists what tests failed to import, and the project names a package for."""
+        return self.folder / "missed-modules"
+
     def repository(self, name: str) -> Path:
         return self.folder / "repositories" / name.replace("/", "-")
 
@@ -73,6 +80,8 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
     libraries: dict[str, str] = {}  # "NAME VERSION" for each ELF file of a dependency, by its installed name
     own_packages: tuple[str, ...] = ()
     build_packages: dict[str, str] = {}
+    spare_modules: tuple[str, ...] = ()  # those that would be installed if a test missed them
+    lacks_followed: bool = False  # the build failed with cibuildwheel's settings, and went without
     in_place: bool = False  # a build script left the modules in the copy, and installed nothing
     wraps_usually: bool = False  # the project's usual build takes -fwrapv from CPython, as setuptools does
     notes: tuple[str, ...] = ()  # for the summary: what was left uninstrumented, or installed unasked

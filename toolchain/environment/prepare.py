@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -12,12 +12,13 @@ import msgspec
 from msgspec.structs import replace
 
 from toolchain import __version__
-from toolchain.base.console import warn
+from toolchain.base.console import say, warn
 from toolchain.base.errors import ConfigError, SetupError
-from toolchain.base.files import fingerprint, remove_tree, write_atomic
+from toolchain.base.files import fingerprint, read_text, remove_tree, write_atomic
 from toolchain.base.home import lock_path, plain_alias, store_root
 from toolchain.base.locks import alone, exclusive, in_use
 from toolchain.environment import lockfile, tree
+from toolchain.environment.building.failures import BuildFailed, advice, is_in_the_code
 from toolchain.environment.building.inputs import (
     Inputs,
     Rebuild,
@@ -29,10 +30,11 @@ from toolchain.environment.building.inputs import (
 )
 from toolchain.environment.building.notes import build_notes, wraps_usually
 from toolchain.environment.building.replay import replay
-from toolchain.environment.building.system_headers import advice_on_headers
 from toolchain.environment.compilers.record import BuildRecord
 from toolchain.environment.compilers.wrappers import flags_key, write_compilers
 from toolchain.environment.dependencies import Wanted, find_test_dependencies, read_pyproject
+from toolchain.environment.dependencies.cibuildwheel import build_settings
+from toolchain.environment.dependencies.search import project_of
 from toolchain.environment.install import install_project
 from toolchain.environment.model import Built, CheckFlags, Environment, Workspace
 from toolchain.environment.suspects.choosing import choose_suspects
@@ -94,7 +96,21 @@ def prepare(
         with exclusive(lock_path(name), "this project's environment"):
             built = _update(workspace, tools)
             held.enter_context(in_use(lock_path(f"{name}.use")))
-        yield Environment(workspace=workspace, built=built)
+        yield Environment(workspace=_as_built(workspace, built), built=built)
+
+
+def _as_built(workspace: Workspace, built: Built | None) -> Workspace:
+    is_dropped = built is not None and built.lacks_followed
+    return replace(workspace, followed=workspace.followed.dropped()) if is_dropped else workspace
+
+
+def remember_missed(workspace: Workspace, modules: Iterable[str]) -> None:
+    """The next `prepare` installs the packages that the project names for them."""
+    write_atomic(workspace.missed_modules, "\n".join(sorted({*modules, *_missed(workspace)})))
+
+
+def _missed(workspace: Workspace) -> tuple[str, ...]:
+    return tuple(read_text(workspace.missed_modules).split()) if workspace.missed_modules.exists() else ()
 
 
 def _workspace(interpreter: Interpreter, settings: Settings, check_flags: CheckFlags) -> Workspace:
@@ -112,6 +128,7 @@ def _workspace(interpreter: Interpreter, settings: Settings, check_flags: CheckF
         root=tree.source_root(settings.project, package),
         build_options=resolve_profiles(settings, interpreter.recipe, "build").variables(),
         check_flags=check_flags,
+        followed=build_settings(project_of(settings), settings.values),
     )
 
 
@@ -121,6 +138,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
     locked = lockfile.locked_for(plan, settings.project) if values.locked else lockfile.Locked()
     sources = tree.list_sources(workspace.root)
     wanted = find_test_dependencies(settings, sources if workspace.root == settings.project else None)
+    wanted = replace(wanted, missed=_missed(workspace))
     before = read_state(folder)
     now = State(
         project=str(settings.project),
@@ -174,7 +192,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
                 venv.create()
             write_atomic(folder / STATE, msgspec.json.encode(now))
             wanted = replace(wanted, lines=(*wanted.lines, *now.tools))
-            built = _install(workspace, wanted, locked, rebuild=bool(rebuild))
+            built = _install_somehow(workspace, now, built, wanted, locked, rebuild)
             if rebuild:
                 now = replace(now, inputs=collect_inputs(workspace, now.sources, now.inputs))
             probe.install_probe(venv.site_packages, workspace, built)
@@ -216,13 +234,43 @@ def _replay(workspace: Workspace, before: State, now: State, changed: list[str])
     return replace(now, inputs=inputs, lacks_wheel=True) if inputs else None
 
 
+def _install_somehow(
+    workspace: Workspace,
+    state: State,
+    last: Built | None,
+    wanted: Wanted,
+    locked: lockfile.Locked,
+    rebuild: Rebuild,
+) -> Built:
+    """A build that fails on top of the last one, or with settings meant for a container, may still succeed without."""
+    ways = [(_as_built(workspace, last), rebuild)] if rebuild < Rebuild.CLEAN else []
+    ways.append((workspace, Rebuild.CLEAN))
+    if workspace.followed:
+        ways.append((replace(workspace, followed=workspace.followed.dropped()), Rebuild.CLEAN))
+    errors: list[SetupError] = []
+    for way, how in ways:
+        if errors:
+            say(
+                "the build failed; starting afresh"
+                + ("" if way is workspace else ", without cibuildwheel's settings")
+            )
+            _refresh_sources(way, state, [], how)
+        try:
+            return replace(
+                _install(way, wanted, locked, rebuild=bool(how)), lacks_followed=way is not workspace
+            )
+        except SetupError as error:
+            error.remedy = advice(error, way)
+            errors.append(error)
+            if not isinstance(error, BuildFailed):
+                raise
+            if is_in_the_code(error, workspace.folder / "work"):
+                break
+    raise errors[0]
+
+
 def _install(workspace: Workspace, wanted: Wanted, locked: lockfile.Locked, *, rebuild: bool) -> Built:
-    try:
-        built = install_project(workspace, wanted, locked, rebuild=rebuild)
-    except SetupError as error:
-        failures = [event.detail for event in BuildRecord(workspace.folder / "work").latest("failed")]
-        error.remedy = f"{advice_on_headers(' '.join([error.details, *failures]))} {error.remedy}".strip()
-        raise
+    built = install_project(workspace, wanted, locked, rebuild=rebuild)
     notes = (*built.notes, *build_notes(workspace, built))
     return replace(built, notes=notes, wraps_usually=wraps_usually(workspace, built))
 
@@ -250,7 +298,13 @@ def _build_key(workspace: Workspace, locked: lockfile.Locked) -> str:
             interpreter.compiler.cc,
             interpreter.recipe.compiler.launcher,
         ),
-        *(build_settings_from_environment(), how, values.config_settings, values.repositories),
+        *(
+            build_settings_from_environment(),
+            how,
+            values.config_settings,
+            workspace.followed,
+            values.repositories,
+        ),
         *(project_variables(workspace, {}), locked.build_packages),
     )
 

@@ -41,6 +41,10 @@ _FIRST_RESULTS = "findings.json session.json journal.jsonl durations.json probe.
 _SETUPTOOLS_OUTPUT = re.compile(r"(^|/)build/(lib|lib\..*|temp\..*|bdist\..*|scripts-.*)$|(^|/)_skbuild$")
 _COMPILED = re.compile(r"\.(so(\.\d+)*|o|a|lo|pyc|pyd|gch|pch)$")
 _BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", "meson.build", "Cargo.toml")
+_TEST_CODE = re.compile(r"(^|/)(tests?|testing)/.*\.py$|(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
+_NEVER_BUILT = re.compile(
+    r"(^|/)(\.coverage[^/]*|(junit|coverage|report)[^/]*\.(xml|html)|[^/]*\.(log|sarif|supp))$"
+)
 
 
 def source_root(project: Path, package: Path) -> Path:
@@ -105,6 +109,10 @@ def changes(before: Listing, after: Listing) -> list[str]:
     if before == after:
         return []
     return [name for name in before.keys() | after.keys() if before.get(name) != after.get(name)]
+
+
+def may_be_built(name: str) -> bool:
+    return not (_TEST_CODE.search(name) or _NEVER_BUILT.search(name))
 
 
 def is_installed(name: str, installed: Collection[str]) -> bool:

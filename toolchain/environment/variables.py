@@ -119,7 +119,7 @@ def project_variables(workspace: Workspace, variables: Mapping[str, str]) -> dic
         for name, spec in values.repositories.items()
         if spec.variable
     }
-    for name, text in values.environment.items():
+    for name, text in (workspace.followed.environment | values.environment).items():
         if not name.endswith("SAN_OPTIONS"):  # those are merged with the profiles
             value = Template(text).safe_substitute(defaultdict(str, {**os.environ, **variables, **own}))
             ours = variables.get(name, "") if name in {"CFLAGS", "CXXFLAGS"} else ""

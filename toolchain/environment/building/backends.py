@@ -14,6 +14,7 @@ from toolchain.base.errors import SetupError
 from toolchain.base.files import fingerprint, remove_tree, write_atomic
 from toolchain.base.process import Command, run_logged
 from toolchain.environment import tree
+from toolchain.environment.building.failures import BuildFailed
 from toolchain.environment.building.progress import watch_build
 from toolchain.environment.compilers.record import BuildRecord
 from toolchain.environment.compilers.stack_switching import file_that_switches_stacks
@@ -89,7 +90,14 @@ def _run_build(
 ) -> None:
     limit = workspace.settings.values.build_timeout
     with watch_build(BuildRecord(work), update) as read_line:
-        run_logged(command, workspace.log, failure, env=env, cwd=cwd, on_line=read_line, silence_limit=limit)
+        try:
+            run_logged(
+                command, workspace.log, failure, env=env, cwd=cwd, on_line=read_line, silence_limit=limit
+            )
+        except SetupError as error:
+            if error.message != failure:  # it fell silent, and would again
+                raise
+            raise BuildFailed(error.message, error.remedy, details=error.details) from error
 
 
 def _may_ask_for_more(backend: str, source: Path, venv: Venv) -> bool:
@@ -142,7 +150,7 @@ def build_wheel(
             warnings.simplefilter("ignore")  # the back end's advice to packagers is not about this run
             return getattr(hooks, hook)(*arguments)
 
-    settings = backend_settings(backend, config, work)
+    settings = backend_settings(backend, {**venv.workspace.followed.config_settings, **config}, work)
     kind = "editable" if editable else "wheel"
     try:
         ready = venv.path / "build-requirements"

@@ -176,7 +176,8 @@ class _Edits:
         if not _LEFT_BY_TOOLS.search(name):
             if not (is_test or name.endswith(_TEXT)) or not (is_in_both or self._has_unused_folder(name)):
                 return False
-            if not is_test and re.search(rb"[*%\"']\%b\b" % os.fsencode(Path(name).suffix), self._scripts):
+            pattern = rb"[*%\"']" + re.escape(os.fsencode(Path(name).suffix)) + rb"\b"
+            if not is_test and re.search(pattern, self._scripts):
                 return False
         return os.fsencode(os.path.basename(name)) not in self._scripts
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import fnmatch
+import os
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from toolchain.environment.dependencies.documents import Table, Words, toml_file
-from toolchain.environment.dependencies.model import Declared, Project
-from toolchain.environment.dependencies.names import requirement_in
+from toolchain.environment.dependencies.model import Declared, Followed, Project
+from toolchain.environment.dependencies.names import expand_braces, requirement_in
 from toolchain.environment.dependencies.pip_arguments import split_words
 from toolchain.recipe.settings import SettingsFile
 
@@ -18,11 +20,18 @@ _NOT_FOLLOWED = {
     "before-all": "before_build",
     "before-build": "before_build",
     "before-test": "before_build",
-    "config-settings": "config_settings",
-    "environment": "environment",
     "test-command": "test_command",
     "test-environment": "environment",
 }
+# Each would choose another compiler, allocator or folder, or is about the installer in cibuildwheel's container.
+_UNDOES = re.compile(
+    r"CC|CXX|CPP|LD(CXX)?SHARED|PATH|LD_PRELOAD|PYTHON(MALLOC|HOME|PATH|_GIL|OPTIMIZE)|\w+SAN_OPTIONS|RUSTC(_\w+)?"
+    r"|CARGO_(BUILD_TARGET|TARGET_\w+|HOME)|RUSTUP_\w+|MATURIN_STRIP|(PIP|UV|CCACHE|SANENV)_\w+|(SKBUILD_)?(?i:build[-_]?dir)"
+)
+_UNDOES_WITHIN = re.compile(
+    r"(?i:sanitiz)|CMAKE_\w+_COMPILER|TOOLCHAIN_FILE|--(native|cross)-file|--zig|--target\b"
+)
+_ABSOLUTE_PATH = re.compile(r"(?:^|[\s=:,;]|-[IL])(/(?!/)[^\s:,;]*)")
 
 
 def declared(project: Project) -> Iterator[Declared]:
@@ -35,6 +44,64 @@ def declared(project: Project) -> Iterator[Declared]:
     yield Declared(
         source="cibuildwheel", folder=project.folder, arguments=arguments, extras=extras, groups=groups
     )
+
+
+def build_settings(project: Project, values: SettingsFile) -> Followed:
+    """`environment` and `config-settings`, less what sanenv's own settings name and what cannot serve here."""
+    layers, left_out = _layers(project), dict[str, str]()
+
+    def usable(key: str, own: Collection[str]) -> dict[str, list[str]]:
+        kept: dict[str, list[str]] = {}
+        for name, value in _pairs(layers, key):
+            if name in own:
+                continue
+            if reason := _objection(name, value, is_variable=key == "environment"):
+                left_out[name] = reason
+            else:
+                kept.setdefault(name, []).append(value)
+        return kept
+
+    environment = {
+        name: re.sub(r"\{project\}|\$\(pwd\)|\$PWD\b", "${SANENV_SOURCE}", texts[-1])
+        for name, texts in usable("environment", values.environment).items()
+    }
+    config = usable("config-settings", values.config_settings)
+    notes = (
+        [f"taken from cibuildwheel: {', '.join([*environment, *config])}"] if environment or config else []
+    )
+    for reason in dict.fromkeys(left_out.values()):
+        names = ", ".join(name for name in left_out if left_out[name] == reason)
+        notes.append(f"left out of cibuildwheel's settings: {names} ({reason})")
+    return Followed(
+        environment=environment,
+        config_settings={name: texts if texts[1:] else texts[0] for name, texts in config.items()},
+        notes=tuple(notes),
+    )
+
+
+def _objection(name: str, value: str, *, is_variable: bool) -> str:
+    if _UNDOES.fullmatch(name) or _UNDOES_WITHIN.search(f"{name}={value}"):
+        return "could undo the instrumentation"
+    if re.search(r"\$\((?!pwd\))|`|\$\{\w+[^\w}]" if is_variable else r"\{(project|package)\}", value):
+        return "takes a shell to fill in" if is_variable else "names a path that is not here"
+    if not all(map(os.path.exists, _ABSOLUTE_PATH.findall(value))):
+        return "names a path that is not here"
+    return ""
+
+
+def _pairs(layers: list[Table], key: str) -> list[tuple[str, str]]:
+    pairs: list[tuple[str, str]] = []
+    for layer in (layer for layer in layers if key in layer.content):
+        given = layer.get(key, str | dict[str, Any])
+        if isinstance(given, str):
+            words = split_words(given, f"{layer.file}: {layer.prefix}{key}")
+            new = [word.partition("=")[::2] for word in words if "=" in word or key != "environment"]
+        else:
+            lists = {name: value if isinstance(value, list) else [value] for name, value in given.items()}
+            new = [(name, str(value)) for name in lists for value in lists[name]]
+        rule = layer.table("inherit").get(key, str, "none")
+        pairs = {"append": pairs + new, "prepend": new + pairs}.get(rule, new)
+    return pairs
 
 
 def keys_not_followed(project: Project, values: SettingsFile) -> list[str]:
@@ -57,14 +124,6 @@ def _selects(override: Table, identifier: str) -> bool:
     select = override.get("select", Words)
     patterns = (select if isinstance(select, str) else " ".join(select)).split()
     return any(fnmatch.fnmatch(identifier, one) for pattern in patterns for one in expand_braces(pattern))
-
-
-def expand_braces(pattern: str) -> list[str]:
-    choice = re.search(r"\{([^{}]*)\}", pattern)
-    if not choice:
-        return [pattern]
-    before, after = pattern[: choice.start()], pattern[choice.end() :]
-    return [one for part in choice[1].split(",") for one in expand_braces(before + part.strip() + after)]
 
 
 def _value(layers: list[Table], key: str) -> list[str]:

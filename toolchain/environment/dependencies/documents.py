@@ -51,7 +51,7 @@ def read_pyproject(folder: Path) -> dict[str, Any]:
     project, system = document.table("project"), document.table("build-system")
     for table, key, shape in (
         (document, "tool", dict[str, Any]),
-        (document, "dependency-groups", dict[str, list[str | dict[str, str]]]),
+        (document, "dependency-groups", dict[str, Any]),
         (project, "name", str),
         (project, "dynamic", list[str]),
         (project, "dependencies", list[str]),

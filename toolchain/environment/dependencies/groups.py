@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from packaging.dependency_groups import resolve_dependency_groups
+from packaging.errors import ExceptionGroup
+
 from toolchain.base.errors import ConfigError, suggest
 from toolchain.environment.dependencies.model import Declared, Project
 from toolchain.environment.dependencies.names import TEST_NAMES, normalise
 
 
 def declared(project: Project) -> Iterator[Declared]:
-    groups = _groups(project)
+    groups = all_groups(project)
+    for document in project.pyprojects:
+        for name in TEST_NAMES:  # other groups may hold what a later standard defines
+            document.table("dependency-groups").get(name, list[str | dict[str, Any]])
     for name in (*TEST_NAMES, "dev"):
         if name in groups:
             yield Declared(
@@ -19,23 +25,21 @@ def declared(project: Project) -> Iterator[Declared]:
             )
 
 
-def members(name: str, project: Project, source: str, within: tuple[str, ...] = ()) -> Iterator[str]:
-    name, groups = normalise(name), _groups(project)
-    if name not in groups:
+def members(name: str, project: Project, source: str) -> tuple[str, ...]:
+    groups = all_groups(project)
+    if normalise(name) not in groups:
         remedy = suggest(name, groups) if groups else "The project has no [dependency-groups]."
         raise ConfigError(f"{source}: test-groups: no dependency group '{name}'", remedy)
-    if name in within:
+    try:
+        return resolve_dependency_groups(groups, name)
+    except ExceptionGroup as errors:
+        fault = str(errors.exceptions[0]).partition("\n")[0]
         raise ConfigError(
-            f"pyproject.toml: dependency group '{name}' includes itself", "Remove that include-group."
-        )
-    for member in groups[name]:
-        if isinstance(member, str):
-            yield member
-        else:
-            yield from members(member.get("include-group", ""), project, source, (*within, name))
+            f"pyproject.toml: dependency-groups.{name}: {fault}", "Correct that group."
+        ) from errors
 
 
-def _groups(project: Project) -> dict[str, Any]:
+def all_groups(project: Project) -> dict[str, Any]:
     return {
         normalise(name): group
         for document in reversed(project.pyprojects)

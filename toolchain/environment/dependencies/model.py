@@ -43,6 +43,30 @@ class Plugin(msgspec.Struct, frozen=True):
     alternatives: tuple[str, ...] = ()  # packages that serve the same tests
 
 
+class Spare(msgspec.Struct, frozen=True):
+    """A requirement that the project names, but not for its tests."""
+
+    package: str
+    line: str
+    source: str
+    modules: tuple[str, ...]  # what it may provide: in lower case, and with _ for a dot
+
+
+class Followed(msgspec.Struct, frozen=True, kw_only=True):
+    """cibuildwheel's settings for the build."""
+
+    environment: dict[str, str] = {}
+    config_settings: dict[str, str | list[str]] = {}
+    notes: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.environment or self.config_settings)
+
+    def dropped(self) -> Followed:
+        names = ", ".join([*self.environment, *self.config_settings])
+        return Followed(notes=(f"built without cibuildwheel's {names}, as the build failed with them",))
+
+
 class Wanted(msgspec.Struct, frozen=True, kw_only=True):
     lines: tuple[str, ...] = ()  # as in a requirements file
     extras: tuple[str, ...] = ()  # required of the project
@@ -51,6 +75,8 @@ class Wanted(msgspec.Struct, frozen=True, kw_only=True):
     dispensable: tuple[str, ...] = ()  # those of the lines that are left out if they cannot be installed
     dispensable_extras: tuple[str, ...] = ()
     plugins: tuple[Plugin, ...] = ()  # used by the tests; installed unless they are declared too
+    spare: tuple[Spare, ...] = ()
+    missed: tuple[str, ...] = ()  # the modules that tests have failed to import
     locked: tuple[str, ...] = ()  # the project's own pins of what --instrument names
     notes: tuple[str, ...] = ()
 

@@ -16,7 +16,9 @@ _SESSIONS = (*TEST_NAMES, "pytest", "unit", "unit_tests", "run_tests")
 def declared(project: Project) -> Iterator[Declared]:
     for folder in project.folders:
         script = Script(folder / "noxfile.py")
-        functions = {node.name: node for node in script.tree.body if isinstance(node, ast.FunctionDef)}
+        functions = {
+            _name(node, script): node for node in script.tree.body if isinstance(node, ast.FunctionDef)
+        }
         session = next((functions[name] for name in _SESSIONS if name in functions), None)
         arguments: list[str] = []
         chosen: dict[str, list[str]] = {"--extra": [], "--group": []}
@@ -36,6 +38,12 @@ def declared(project: Project) -> Iterator[Declared]:
         yield Declared(
             source="noxfile.py", folder=folder, arguments=tuple(arguments), extras=extras, groups=groups
         )
+
+
+def _name(function: ast.FunctionDef, script: Script) -> str:
+    calls = (one for one in function.decorator_list if isinstance(one, ast.Call))
+    names = (script.words(word.value) for call in calls for word in call.keywords if word.arg == "name")
+    return ("".join(next(names, [])) or function.name).replace("-", "_")
 
 
 def _sure_calls(body: list[ast.stmt]) -> Iterator[ast.Call]:

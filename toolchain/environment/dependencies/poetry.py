@@ -15,14 +15,29 @@ _CLAUSE = re.compile(r"(\^|~=?|[<>!=]=?)?\s*(\d+(?:\.\d+)*)([\w.*+]*)")
 
 def declared(project: Project) -> Iterator[Declared]:
     poetry = project.tool("poetry")
-    groups = {name: poetry.table("group", name, "dependencies") for name in (*TEST_NAMES, "dev")}
-    for name, group in (*groups.items(), ("dev", poetry.table("dev-dependencies"))):
+    groups = [(name, group) for name in (*TEST_NAMES, "dev") for group in _with_included(name, poetry)]
+    for name, group in (*groups, ("dev", poetry.table("dev-dependencies"))):
         yield Declared(
             source="Poetry's settings",
             folder=project.package,
-            arguments=tuple(line for package in group.content for line in lines(package, group)),
+            arguments=lines_of(group),
             for_development=name == "dev",
         )
+
+
+def _with_included(name: str, poetry: Table) -> list[Table]:
+    names = [name]
+    for one in names:  # grows
+        names += [
+            other
+            for other in poetry.table("group", one).get("include-groups", list[str])
+            if other not in names
+        ]
+    return [poetry.table("group", one, "dependencies") for one in names]
+
+
+def lines_of(group: Table) -> tuple[str, ...]:
+    return tuple(line for package in group.content for line in lines(package, group))
 
 
 def lines(package: str, group: Table) -> Iterator[str]:
@@ -43,13 +58,20 @@ def _line(package: str, choice: Table) -> str:
     if git:
         refs = [choice.get(key, str) for key in ("rev", "tag", "branch") if key in choice.content]
         url = "@".join([f"git+{git}", *refs[:1]])
+    if url and (subdirectory := choice.get("subdirectory", str, "")):
+        url += f"#subdirectory={subdirectory}"
     extras = ",".join(choice.get("extras", list[str]))
-    conditions = [
-        re.sub(r"(\D+)(.*)", r"python_full_version \1 '\2'", clause) for clause in specifiers(python)
-    ]
+    conditions = [_python_marker(clause) for clause in specifiers(python)]
     conditions += [f"sys_platform == '{platform}'"] * bool(platform) + [f"({markers})"] * bool(markers)
     line = package + f"[{extras}]" * bool(extras) + (f" @ {url}" if url else ",".join(specifiers(version)))
     return f"{line} ; {' and '.join(conditions)}" if conditions else line
+
+
+def _python_marker(clause: str) -> str:
+    """To Poetry, Python 3.13 is any 3.13.x."""
+    version = clause.lstrip("<>=!~")
+    name = "python_version" if re.fullmatch(r"\d+\.\d+", version) else "python_full_version"
+    return f"{name} {clause.removesuffix(version)} '{version}'"
 
 
 def specifiers(constraint: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,6 +14,8 @@ def pytest_settings(folders: Sequence[Path]) -> tuple[str, dict[str, str]]:
     for folder in reversed(folders):
         for name, settings in _candidates(folder):
             if settings:
+                if isinstance(words := settings.get("addopts"), list):
+                    settings = settings | {"addopts": shlex.join(map(str, words))}
                 return name, {
                     key: "\n".join(map(str, value)) if isinstance(value, list) else str(value)
                     for key, value in settings.items()
@@ -22,8 +25,10 @@ def pytest_settings(folders: Sequence[Path]) -> tuple[str, dict[str, str]]:
 
 def _candidates(folder: Path) -> Iterator[tuple[str, dict[str, object]]]:
     """In pytest's own order."""
-    yield "pytest.toml", toml_file(folder / "pytest.toml").table("pytest").content
-    yield "pytest.ini", _section(folder / "pytest.ini", "pytest")
+    for name in ("pytest.toml", ".pytest.toml"):
+        yield name, toml_file(folder / name).table("pytest").content
+    for name in ("pytest.ini", ".pytest.ini"):
+        yield name, _section(folder / name, "pytest")
     table = toml_file(folder / "pyproject.toml").table("tool", "pytest")
     yield "pyproject.toml", (table.table("ini_options") or table).content
     yield "tox.ini", _section(folder / "tox.ini", "pytest")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
@@ -24,10 +24,11 @@ from toolchain.environment.dependencies import (
 from toolchain.environment.dependencies.application import is_application, runtime_requirements
 from toolchain.environment.dependencies.documents import Table, read_pyproject
 from toolchain.environment.dependencies.locks import locked_versions
-from toolchain.environment.dependencies.model import Declared, Plugin, Project, Wanted
+from toolchain.environment.dependencies.model import Declared, Plugin, Project, Spare, Wanted
 from toolchain.environment.dependencies.names import TEST_NAMES, normalise, package_in, requirement_in
 from toolchain.environment.dependencies.pip_arguments import Flattened, arguments_of
 from toolchain.environment.dependencies.plugins import plugins_in_use
+from toolchain.environment.dependencies.spare import spares
 from toolchain.recipe.settings import Settings
 
 # What these declare must install.
@@ -44,7 +45,7 @@ def find_test_dependencies(settings: Settings, files: Iterable[str] | None = Non
     if values.dependencies or runs_in_place(settings):
         wanted = replace(wanted, lines=tuple(dict.fromkeys([*runtime_requirements(project), *wanted.lines])))
     names = None if values.dependencies else set(filter(None, map(package_in, values.instrument)))
-    return replace(wanted, locked=tuple(locked_versions(project, names)))
+    return replace(wanted, locked=tuple(locked_versions(project, names)), spare=tuple(_spare(project)))
 
 
 def runs_in_place(settings: Settings) -> bool:
@@ -52,6 +53,23 @@ def runs_in_place(settings: Settings) -> bool:
     values = settings.values
     is_chosen = values.dependencies or not values.instrument
     return is_chosen and not values.build_command and is_application(settings.project / values.package_dir)
+
+
+def _spare(project: Project) -> Iterator[Spare]:
+    for name in groups.all_groups(project):
+        with suppress(ConfigError):
+            yield from spares(groups.members(name, project, ""), f"the group `{name}`")
+    with suppress(ConfigError):
+        for name in (table := project.tool("poetry", "group")).content:
+            yield from spares(poetry.lines_of(table.table(name, "dependencies")), f"the group `{name}`")
+    for kind in (*_MAIN_KINDS, *_FURTHER_KINDS):
+        with suppress(ConfigError):
+            for declared in kind.declared(project):
+                yield from spares(Flattened(declared, project).lines, declared.source)
+    for document in project.pyprojects:
+        for name, lines in document.table("project", "optional-dependencies").content.items():
+            yield from spares(lines, f"the extra `{name}`")
+        yield from spares(document.table("build-system").get("requires", list[str]), "the build requirements")
 
 
 def _for_tests(project: Project, settings: Settings, files: Iterable[str] | None) -> Wanted:

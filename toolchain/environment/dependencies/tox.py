@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from configparser import ConfigParser
 from pathlib import Path
 from typing import Any
 
-from toolchain.environment.dependencies.cibuildwheel import expand_braces
-from toolchain.environment.dependencies.documents import Table, ini_file, toml_file
+from toolchain.environment.dependencies.documents import Table, Words, ini_file, toml_file
 from toolchain.environment.dependencies.model import Declared, Project
-from toolchain.environment.dependencies.names import TEST_NAMES, may_serve_tests
+from toolchain.environment.dependencies.names import TEST_NAMES, expand_braces, may_serve_tests
 from toolchain.environment.dependencies.pip_arguments import arguments_of
 
 _KEYS = ("deps", "extras", "dependency_groups")
@@ -20,6 +19,10 @@ _CONDITION = re.compile(r"([\w.!{}, -]+):(?:\s+|$)(.*)")
 _REFERENCE = re.compile(r"\{\[([^\]]+)\]([\w-]+)\}")
 _ROOT = re.compile(r"\{(toxinidir|tox_root|toxroot)\}")
 _DEFAULT_OF_VARIABLE = re.compile(r"\{env:\w+:([^{}]*)\}")
+_PYTHON = re.compile(r"(py|cpython)?3\.?\d+t?")
+_NAMES = re.compile(r"(?:[^\s,{]|\{[^}]*\})+")
+
+_Place = tuple[str, ...]
 
 
 def declared(project: Project) -> Iterator[Declared]:
@@ -31,15 +34,9 @@ def declared(project: Project) -> Iterator[Declared]:
             ("pyproject.toml", table.get("legacy_tox_ini", str, " ")),
         )
         for name, text in places:
-            ini = ini_file(folder / name, text)
-            if sections := [
-                f"testenv{end}"
-                for end in (*(f":{one}" for one in _ENVIRONMENTS), "")
-                if f"testenv{end}" in ini
-            ]:
-                yield _declaration(name, folder, _from_ini(ini, sections, project.python))
+            yield _declaration(name, folder, _from_ini(ini_file(folder / name, text), project.python))
         for document in (table, toml_file(folder / "tox.toml")):
-            yield _declaration(document.file.name, folder, _from_toml(document))
+            yield _declaration(document.file.name, folder, _from_toml(document, project.python))
 
 
 def _declaration(file: str, folder: Path, values: Mapping[str, list[str]]) -> Declared:
@@ -59,22 +56,63 @@ def _declaration(file: str, folder: Path, values: Mapping[str, list[str]]) -> De
     return Declared(source=f"tox in {file}", folder=folder, arguments=arguments, extras=extras, groups=groups)
 
 
-def _from_toml(document: Table) -> dict[str, list[str]]:
-    named = [document.table("env", name) for name in _ENVIRONMENTS]
-    values: dict[str, list[str]] = {key: [] for key in _KEYS}
-    for table in (document.table("env_run_base"), *reversed(named)):
-        for key in _KEYS:
-            if key in table.content:  # a table among the items is a substitution, which only tox can make
-                values[key] = [item for item in table.get(key, list[Any]) if isinstance(item, str)]
-    return values
-
-
-def _from_ini(ini: ConfigParser, sections: list[str], python: str) -> dict[str, list[str]]:
+def _environments(listed: Iterable[str], python: str) -> list[str]:
+    """The names that the tests' environment may have. The first in env_list for this Python leads."""
     digits = python.replace(".", "")
-    factors = {*_ENVIRONMENTS, "linux", python, f"py{python}", f"py{digits}", f"cpython{digits}"}
+    spellings = [f"py{digits}", f"py{python}", python, f"cpython{digits}"]
+    factors = (
+        name.split("-") for text in listed for one in _NAMES.findall(text) for name in expand_braces(one)
+    )
+    for_tests = [one for one in factors if all(map(may_serve_tests, one))]
+    chosen = [one for one in for_tests if set(one) & {*spellings}] or [
+        [spellings[0] if _PYTHON.fullmatch(factor) else factor for factor in one]
+        for one in for_tests
+        if any(_PYTHON.fullmatch(factor) or factor in {"py", "py3"} for factor in one)
+    ]
+    return [*map("-".join, chosen[:1]), *_ENVIRONMENTS, *spellings]
+
+
+def _from_toml(document: Table, python: str) -> dict[str, list[str]]:
+    listed = [name for name in document.get("env_list", list[Any]) if isinstance(name, str)]
+    places: list[_Place] = [("env", name) for name in _environments(listed, python)]
+    places = [place for place in places if document.table(*place)]
+    return {key: list(_toml_items(document, places, key, ())) for key in _KEYS}
+
+
+def _toml_items(document: Table, places: list[_Place], key: str, within: tuple[_Place, ...]) -> Iterator[str]:
+    bases = (document.table(*place).get("base", Words) for place in places)
+    names = [name for base in bases for name in ([base] if isinstance(base, str) else base)]
+    places = [*places, *(place for name in names for place in (("env", name), (*name.split("."),)))]
+    place = next((one for one in places if key in document.table(*one).content), ("env_run_base",))
+    if (*place, key) in within:
+        return
+    value = document.table(*place).get(key, list[Any] | dict[str, Any])
+    for item in [value] if isinstance(value, dict) else value:
+        match item:  # any other table is a substitution that only tox can make
+            case str():
+                yield item
+            case {"replace": "ref", "env": str(name), "key": str(other)}:
+                yield from _toml_items(document, [("env", name)], other, (*within, (*place, key)))
+            case {"replace": "ref", "of": [*path, str(other)]} if path := [*map(str, path)]:
+                inner = tuple(path[2:] if path[:2] == ["tool", "tox"] else path)
+                yield from _toml_items(document, [inner] if inner else [], other, (*within, (*place, key)))
+
+
+def _from_ini(ini: ConfigParser, python: str) -> dict[str, list[str]]:
+    listed = (ini.get(one, key, fallback="") for one in ("tox", "tox:tox") for key in ("env_list", "envlist"))
+    names = _environments((re.sub("#.*", "", text) for text in listed), python)
+    factors = {"linux", *(factor for name in names for factor in name.split("-"))}
+    own = [
+        section
+        for name in names
+        for section in ini.sections()
+        if section.startswith("testenv:") and name in expand_braces(section.removeprefix("testenv:"))
+    ]
+    bases = [name for section in own for name in _NAMES.findall(ini.get(section, "base", fallback=""))]
+    sections = [*own, *(section for name in bases for section in (name, f"testenv:{name}")), "testenv"]
     values = {}
     for key in _KEYS:
-        section = next((name for name in sections if ini.has_option(name, key)), sections[0])
+        section = next((name for name in sections if ini.has_option(name, key)), "testenv")
         values[key] = list(_lines(ini, section, key, factors, ()))
     return values
 

@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 import msgspec
+from msgspec.structs import replace
 
-from toolchain.base.console import step
+from toolchain.base.console import Update, step
 from toolchain.base.download import without_secrets
 from toolchain.base.errors import ConfigError, SetupError
-from toolchain.base.files import file_sha256, fingerprint, remove_tree, write_atomic
+from toolchain.base.files import file_sha256, fingerprint, read_text, remove_tree, write_atomic
 from toolchain.base.home import lock_path, plain_alias, store_root
 from toolchain.base.locks import exclusive
 from toolchain.environment.building.backends import build_wheel
+from toolchain.environment.building.failures import BuildFailed, is_in_the_code
 from toolchain.environment.compilers.wrappers import flags_key
+from toolchain.environment.dependencies.cibuildwheel import build_settings
+from toolchain.environment.dependencies.documents import toml_file
+from toolchain.environment.dependencies.model import Followed
 from toolchain.environment.dependencies.names import package_in, requirement_in
+from toolchain.environment.dependencies.search import project_of
 from toolchain.environment.model import Workspace
 from toolchain.environment.releases.sources import Source, local_source, source_in_lock, unpack
 from toolchain.environment.venvs import local
+from toolchain.environment.venvs.metadata import wheel_name
 from toolchain.environment.venvs.venv import Venv
 
 
@@ -28,6 +36,7 @@ class Instrumented(msgspec.Struct, frozen=True):
     wheel: Path
     source: Path  # kept, so that reports can show its lines
     origin: Path | None = None  # a file or folder on this machine
+    notes: tuple[str, ...] = ()
 
 
 def is_open(requirement: str) -> bool:
@@ -95,14 +104,39 @@ def instrumented_wheel(
             with step(
                 f"building {without_secrets(requirement) if '://' in requirement else requirement}"
             ) as update:
-                unpack(release, source)
-                venv = Venv(workspace, folder / "venv")
-                venv.create()
-                wheel = build_wheel(release.package_in(source), venv, folder, update, config={})
-                remove_tree(venv.path)
+                wheel = _build(release, folder, workspace, update)
             write_atomic(finished, f"{wheel.name} {file_sha256(wheel)}")
         finished.touch()
-    return Instrumented(wheel, source.resolve(), release.path)
+    notes = read_text(folder / "notes").splitlines() if (folder / "notes").exists() else []
+    return Instrumented(wheel, source.resolve(), release.path, tuple(notes))
+
+
+def _build(release: Source, folder: Path, workspace: Workspace, update: Update) -> Path:
+    """With its own settings for cibuildwheel, not the project's."""
+
+    def attempt(followed: Followed) -> Path:
+        venv = Venv(replace(workspace, followed=followed), folder / "venv")
+        venv.create()
+        wheel = build_wheel(package, venv, folder, update, config={})
+        remove_tree(venv.path)
+        write_atomic(folder / "notes", "".join(f"{wheel_name(wheel)}: {note}\n" for note in followed.notes))
+        return wheel
+
+    unpack(release, folder / "source")
+    package, project = release.package_in(folder / "source"), project_of(workspace.settings)
+    project = replace(
+        project, folder=package, package=package, pyprojects=(toml_file(package / "pyproject.toml"),)
+    )
+    followed = build_settings(project, replace(workspace.settings.values, config_settings={}))
+    try:
+        return attempt(followed)
+    except BuildFailed as error:
+        if followed and not is_in_the_code(error, folder):
+            remove_tree(folder)
+            unpack(release, folder / "source")
+            with suppress(BuildFailed):
+                return attempt(followed.dropped())
+        raise SetupError(error.message, error.remedy, details=error.details) from error
 
 
 def _resolve(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zipfile
 from collections.abc import Iterable, Sequence
+from email.message import Message
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
@@ -28,17 +29,25 @@ def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
     return requirement.marker is None or requirement.marker.evaluate(target)
 
 
-def requirements_of(
-    wheel: Path, python: str, extras: Sequence[str], guessed: Sequence[str] = ()
-) -> list[str]:
+def _headers(wheel: Path) -> Message:
     with zipfile.ZipFile(wheel) as archive:
         member = next(
             name
             for name in archive.namelist()
             if name.endswith(".dist-info/METADATA") and name.count("/") == 1
         )
-        headers = BytesHeaderParser().parsebytes(archive.read(member))
-    offered = [normalise(extra) for extra in headers.get_all("Provides-Extra", [])]
+        return BytesHeaderParser().parsebytes(archive.read(member))
+
+
+def extras_of(wheel: Path) -> list[str]:
+    return [normalise(extra) for extra in _headers(wheel).get_all("Provides-Extra", [])]
+
+
+def requirements_of(
+    wheel: Path, python: str, extras: Sequence[str], guessed: Sequence[str] = ()
+) -> list[str]:
+    headers = _headers(wheel)
+    offered = extras_of(wheel)
     for extra in extras:
         if normalise(extra) not in offered:
             remedy = suggest(extra, offered) if offered else "It has no extras."
