@@ -7,9 +7,12 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from toolchain.base.console import say
 from toolchain.base.errors import ConfigError
 from toolchain.checks import stages
+from toolchain.environment.prepare import remember_missed
 from toolchain.findings.model import Result
 from toolchain.jobs.dependencies import overlooked, with_overlooked
 from toolchain.jobs.opening import (
@@ -18,7 +21,7 @@ from toolchain.jobs.opening import (
     open_run,
     read_baseline,
 )
-from toolchain.probe.protocol import Orders
+from toolchain.probe.protocol import MISSING_MODULES, Orders
 from toolchain.recipe.settings import Settings
 from toolchain.record.description import Request
 from toolchain.run.durations import read_durations
@@ -26,6 +29,7 @@ from toolchain.run.folder import RunFolder
 from toolchain.run.launch import Start, launch
 from toolchain.run.pytest_runner import Suite, launch_once, run_suite
 from toolchain.run.script_runner import script_command, user_variables
+from toolchain.run.slow_options import slow_options
 
 _PYTEST_USAGE_ERROR = 4
 
@@ -50,27 +54,44 @@ def run_tests(
         expects_tests=not values.test_command,
     )
     baseline = read_baseline(settings)
-    with open_run(settings, request, tools) as folder:
-        with folder.step() as tests:
-            tests.status = (
-                launch_once(folder, suite, suite.selection)
-                if values.test_command
-                else run_suite(folder, suite)
+    while True:
+        with open_run(settings, request, tools) as folder:
+            status = _plain_pass(folder, suite)
+            if missing := _missing_modules(folder):
+                say(
+                    f"the tests miss {', '.join(missing)}, which the project names; starting again",
+                    fresh_line=True,
+                )
+                remember_missed(folder.environment.workspace, missing)
+                continue
+            for script in values.native_tests if only is None and (not shard or shard[0] == 1) else ():
+                with folder.step(f"native test `{script}`") as step:
+                    step.status = launch(folder, script_command(folder, script))
+            is_misused = (
+                status == _PYTEST_USAGE_ERROR and not values.test_command and _rejected_arguments(folder)
             )
-        for script in values.native_tests if only is None and (not shard or shard[0] == 1) else ():
-            with folder.step(f"native test `{script}`") as step:
-                step.status = launch(folder, script_command(folder, script))
-        is_misused = (
-            tests.status == _PYTEST_USAGE_ERROR and not values.test_command and _rejected_arguments(folder)
-        )
-        if is_misused:
-            conclude_run(folder, baseline)
-            raise ConfigError("pytest did not accept its arguments", "See its message above.")
-        if not (missed := overlooked(folder)):
-            stages.run_passes(folder, suite)
-            return conclude_run(folder, baseline, finish)
-    say(f"the tests also loaded {', '.join(missed)}; starting again with that built", fresh_line=True)
-    return run_tests(settings, invocation, pytest_args, jobs, shard, only, finish)
+            if is_misused:
+                conclude_run(folder, baseline)
+                raise ConfigError("pytest did not accept its arguments", "See its message above.")
+            if not (missed := overlooked(folder)):
+                stages.run_passes(folder, suite)
+                return conclude_run(folder, baseline, finish)
+        say(f"the tests also loaded {', '.join(missed)}; starting again with that built", fresh_line=True)
+
+
+def _plain_pass(folder: RunFolder, suite: Suite) -> int:
+    orders = Orders(**vars(suite.selection), spare_modules=folder.environment.built.spare_modules)
+    with folder.step() as tests:
+        if folder.environment.settings.values.test_command:
+            tests.status = launch_once(folder, suite, orders)
+        else:
+            tests.status = run_suite(folder, replace(suite, selection=orders))
+    return tests.status
+
+
+def _missing_modules(folder: RunFolder) -> list[str]:
+    listing = folder.path / MISSING_MODULES
+    return sorted(set(listing.read_text().split())) if listing.exists() else []
 
 
 def plan_suite(
@@ -82,7 +103,8 @@ def plan_suite(
 ) -> tuple[Suite, list[str]]:
     """And the pytest plugins that it needs."""
     values = settings.values
-    arguments = [*values.pytest_args, *(["-n", jobs] if jobs else []), *pytest_args]
+    saving = slow_options(settings, pytest_args).arguments
+    arguments = [*values.pytest_args, *saving, *(["-n", jobs] if jobs else []), *pytest_args]
     tools = ["pytest-xdist"] if any(word.startswith(("-n", "--numprocesses")) for word in arguments) else []
     if values.threads > 1:
         tools.append("pytest-run-parallel")

@@ -20,6 +20,7 @@ PLUGIN = "sanenv"  # its name in pytest
 JOURNAL = "journal.jsonl"
 CONFIG = ".sanenv-config"
 ORDERS = ".sanenv-orders"
+MISSING_MODULES = ".sanenv-missing"
 NOTE_MARK = b"==sanenv== "
 
 # A further pass runs in one or more lanes, each with a folder that holds its copy of the project's tree.
@@ -89,6 +90,7 @@ class Orders(Message):
     durations: dict[str, float] = {}
     shared_seconds: float = 0  # what shared fixtures took in the plain pass
     has_arguments: bool = True
+    spare_modules: tuple[str, ...] = ()  # those that sanenv installs if a test misses them
     extra: dict[str, Any] = {}  # for a check's own plugin
 
 

@@ -16,6 +16,7 @@ from toolchain.findings.needs import ASSERTIONS
 from toolchain.recipe.model import Recipe
 from toolchain.recipe.profiles import Resolved
 from toolchain.record.description import Description, Request
+from toolchain.run.slow_options import slow_options
 
 
 def describe(
@@ -29,6 +30,7 @@ def describe(
     interpreter, workspace, built = environment.interpreter, environment.workspace, environment.built
     settings, values, recipe = environment.settings, environment.settings.values, interpreter.recipe
     roots = settings.project, workspace.root, workspace.project_copy, workspace.folder / "work" / "build"
+    slow = slow_options(settings, request.arguments).notes if request.expects_tests else ()
     return Description(
         **msgspec.structs.asdict(request),
         flags=settings.flags,
@@ -51,7 +53,7 @@ def describe(
         modules=built.modules,
         names=built.names,
         source_roots=tuple(dict.fromkeys([*(str(root.resolve()) for root in roots), *built.source_roots])),
-        notes=(*profile.notes, *built.notes, *_blind_spots(recipe)),
+        notes=(*profile.notes, *built.notes, *slow, *_blind_spots(recipe)),
         fail_import_leaks=profile.fail_import_leaks,
         timeout=values.timeout if profile.timeouts else 0,
         suppressions=tuple(map(str, (*settings.suppressions, *profile.suppressions))),

@@ -16,6 +16,7 @@ from .. import _native, imports, journal, process, shortcuts, watchers
 from ..protocol import ORDERS, ContextBegan, GaveUp, Orders
 from ..tracker import Tracker
 from . import private
+from .missing import MissingModules
 from .resume import Resumption
 from .selection import Selection
 from .suites import Suites
@@ -39,7 +40,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         return
     orders = Orders(**marshal.loads(Path(process.folder, ORDERS).read_bytes()))
     tracker = Tracker("pytest", second_run=orders.second_run)
+    missing = MissingModules(orders.spare_modules)
     parts = [
+        missing,
         *(Tracking(tracker), Selection(orders), Suites(), _Housekeeping(orders, tracker)),
         Resumption(orders, tracker) if orders.resume else None,
         *(watcher.pytest_plugin(orders, tracker) for watcher in watchers.active),
@@ -50,6 +53,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     with tracker.within(ContextBegan(phase="collection", collector="conftest")):
         outcome = yield
     if outcome.excinfo:
+        missing.look_at(str(outcome.excinfo[1]))
         journal.write(GaveUp(message=f"{outcome.excinfo[0].__name__}: {outcome.excinfo[1]}"))
 
 
