@@ -10,6 +10,11 @@ from packaging.specifiers import SpecifierSet
 from toolchain.base.errors import ConfigError
 from toolchain.checks.registry import load_settings
 from toolchain.environment.dependencies import find_test_dependencies, poetry
+from toolchain.environment.dependencies.cibuildwheel import build_settings
+from toolchain.environment.dependencies.search import project_of
+from toolchain.environment.dependencies.spare import providing
+from toolchain.environment.dependencies.uv_sources import sources_of
+from toolchain.run.slow_options import slow_options
 
 pytestmark = pytest.mark.quick
 
@@ -296,3 +301,144 @@ def test_no_text_in_a_declaration_breaks_the_search(tmp_path_factory, text):
     (folder / "tox.ini").write_text(f"[testenv]\ndeps = {text}\nextras = {text}")
     (folder / "requirements-test.txt").write_text(text)
     assert not any("\n" in line for line in find_test_dependencies(load_settings(folder)).lines)
+
+
+@pytest.mark.parametrize(
+    ("files", "lines"),
+    [
+        ({"tox.ini": "[testenv]\ndeps =\n  py3{10-13}: a\n  py3{8-11}: b\n  py3{12-}: c"}, ["a", "c"]),
+        ({"tox.ini": "[testenv]\ndeps = a\n[testenv:py{312,313}]\ndeps = b"}, ["b"]),
+        (
+            {
+                "tox.ini": "[tox]\nenvlist = lint, py{39,313}-{c,pure}\n[testenv]\ndeps =\n  c: a\n  pure: b\n  lint: d"
+            },
+            ["a"],
+        ),
+        ({"tox.ini": "[common]\ndeps = a\n[testenv]\ndeps = b\n[testenv:tests]\nbase = common"}, ["a"]),
+        (
+            {
+                "tox.toml": """
+                    env_run_base.deps = ["a"]
+                    env.other.deps = ["b", { replace = "ref", env = "other", key = "deps" }]
+                    env.py313.deps = [
+                        { replace = "ref", of = ["env_run_base", "deps"], extend = true },
+                        { replace = "ref", env = "other", key = "deps", extend = true },
+                    ]
+                """
+            },
+            ["a", "b"],
+        ),
+        (
+            {
+                "pyproject.toml": """
+                    [tool.poetry.group.test]
+                    include-groups = ["more"]
+                    dependencies.a = { version = "*", python = "3.13" }
+                    [tool.poetry.group.more.dependencies]
+                    b = { git = "https://127.0.0.1/b.git", tag = "v1", subdirectory = "py" }
+                """
+            },
+            ["a ; python_version == '3.13'", "b @ git+https://127.0.0.1/b.git@v1#subdirectory=py"],
+        ),
+        (
+            {"hatch.toml": "[envs]\ntest.template = 'one'\none.template = 'two'\ntwo.dependencies = ['a']"},
+            ["a"],
+        ),
+        ({"noxfile.py": "@nox.session(name='tests')\ndef check(session): session.install('a')"}, ["a"]),
+        ({"pyproject.toml": "[dependency-groups]\ntest = ['a']\nlater = [{ set-phasers = 3 }]"}, ["a"]),
+    ],
+)
+def test_less_usual_forms(find, files, lines):
+    wanted = find(files)
+    assert (list(wanted.lines), wanted.notes) == (lines, ())
+
+
+def test_hidden_settings_of_pytest(find):
+    assert [one.package for one in find({".pytest.ini": "[pytest]\ntimeout = 3"}).plugins] == [
+        "pytest-timeout"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "locked"),
+    [
+        (
+            "uv.lock",
+            "package = [{ name = 'a', version = '1', resolution-markers = ['python_version < \"3.11\"'] },"
+            " { name = 'other', version = '2' }]",
+            'a==1; python_version < "3.11"',
+        ),
+        ("poetry.lock", "[[package]]\nname = 'A'\nversion = '1'\nmarkers = 'extra == \"x\"'", "A==1"),
+        ("pylock.toml", "[[packages]]\nname = 'a'\nversion = '1'", "a==1"),
+        ("Pipfile.lock", '{"_meta": {}, "default": {"a": {"version": "==1"}}}', "a==1"),
+        ("requirements.txt", "a[x]==1 \\\n  --hash=sha256:00\nother==2", "a==1"),
+    ],
+)
+def test_the_locked_version_of_what_is_instrumented(find, name, text, locked):
+    assert find({name: text, "setup.py": "", "sanenv.toml": "instrument = ['a']"}).locked == (locked,)
+
+
+@pytest.mark.parametrize(
+    ("module", "package"),
+    [("yaml", "pyyaml"), ("dirty_equals", "dirty-equals"), ("distutils", "setuptools"), ("requests", None)],
+)
+def test_only_what_the_project_names_provides_a_module(find, module, package):
+    text = """
+        build-system.requires = ["setuptools"]
+        project.optional-dependencies.more = ["PyYAML"]
+        dependency-groups.other = ["dirty-equals"]
+    """
+    found = providing(module, find({"pyproject.toml": text}).spare)
+    assert [one.package for one in found] == ([package] if package else [])
+
+
+def test_cibuildwheels_build_settings(find, tmp_path):
+    text = """
+        [tool.cibuildwheel]
+        environment = 'A="1 2" MINE=0 CXX=c++ B=$(uname) C=-I/no/such/folder STATIC_DEPS=1 D={project}/x'
+        config-settings = { setup-args = ["-Da=1", "-Db_sanitize=none", "-Db=2"], build-dir = "b" }
+        [[tool.cibuildwheel.overrides]]
+        select = "*linux*"
+        inherit.environment = "append"
+        environment = { E = "1" }
+        [tool.sanenv]
+        environment = { MINE = "1" }
+    """
+    find({"pyproject.toml": text})
+    settings = load_settings(tmp_path)
+    followed = build_settings(project_of(settings), settings.values)
+    assert followed.environment == {"A": "1 2", "D": "${SANENV_SOURCE}/x", "E": "1"}
+    assert followed.config_settings == {"setup-args": ["-Da=1", "-Db=2"]}
+    assert [note.split(": ")[1].partition(" (")[0] for note in followed.notes[1:]] == [
+        *("CXX, setup-args, build-dir", "B", "C", "STATIC_DEPS")
+    ]
+
+
+def test_the_sources_of_a_uv_workspace(find, tmp_path):
+    find(
+        {
+            "pyproject.toml": "tool.uv.workspace.members = ['libs/*']\ntool.uv.sources.aid.workspace = true",
+            "libs/aid/pyproject.toml": "project.name = 'Aid'",
+            "libs/main/pyproject.toml": "tool.uv.sources.gone.path = '../gone'",
+        }
+    )
+    assert sources_of("aid", tmp_path / "libs/main")[0]["path"] == str(tmp_path / "libs/aid")
+    with pytest.raises(ConfigError, match=r"tool\.uv\.sources\.gone"):
+        sources_of("gone", tmp_path / "libs/main")
+
+
+@pytest.mark.parametrize(
+    ("folder", "given", "added", "note"),
+    [
+        ("v1/releases/one", [], ("--no-cov", "-o", "addopts=--cov -m 'not slow'"), "switched off"),
+        ("v1/releases/one", ["--cov", "--benchmark-only"], (), None),
+        ("own", [], (), "-- --no-cov -o"),
+    ],
+)
+def test_tracing_and_rounds_are_off_only_for_a_release(tmp_path, monkeypatch, folder, given, added, note):
+    monkeypatch.setenv("SANENV_HOME", str(tmp_path))
+    (project := tmp_path / folder).mkdir(parents=True)
+    (project / "pytest.ini").write_text("[pytest]\naddopts = --cov --benchmark-enable -m 'not slow'")
+    slow = slow_options(load_settings(project), given)
+    assert slow.arguments == added
+    assert note in slow.notes[0] if note else not slow.notes

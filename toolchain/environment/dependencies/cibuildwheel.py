@@ -82,6 +82,8 @@ def build_settings(project: Project, values: SettingsFile) -> Followed:
 def _objection(name: str, value: str, *, is_variable: bool) -> str:
     if _UNDOES.fullmatch(name) or _UNDOES_WITHIN.search(f"{name}={value}"):
         return "could undo the instrumentation"
+    if "STATIC" in name.split("_"):  # such builds download them, and take many times as long
+        return "bundles other libraries into a wheel"
     if re.search(r"\$\((?!pwd\))|`|\$\{\w+[^\w}]" if is_variable else r"\{(project|package)\}", value):
         return "takes a shell to fill in" if is_variable else "names a path that is not here"
     if not all(map(os.path.exists, _ABSOLUTE_PATH.findall(value))):
