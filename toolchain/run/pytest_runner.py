@@ -9,7 +9,7 @@ from typing import IO
 import msgspec
 
 from toolchain.base.console import say
-from toolchain.probe.protocol import Orders
+from toolchain.probe.protocol import MISSING_MODULES, Orders
 from toolchain.record import progress
 from toolchain.record.model import Record
 from toolchain.run.folder import RunFolder
@@ -53,6 +53,8 @@ def run_suite(folder: RunFolder, suite: Suite) -> int:
     while True:
         orders = Orders(**vars(suite.selection), resume=dead > 0, skip_collectors=tuple(collectors))
         status = launch_once(folder, suite, orders)
+        if (folder.path / MISSING_MODULES).exists():  # it all starts again
+            return status
         record, before = folder.so_far(), (dead, collectors)
         dead, collectors = len(progress.deaths(record)), progress.fatal_collectors(record)
         finished = any(one.finished is not None and not one.is_worker for one in record.processes.values())
