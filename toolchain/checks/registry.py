@@ -17,6 +17,7 @@ _FOLDERS = (
     "error_paths",
     "references",
     "calls",
+    "misuse",
     "coverage",  # last, so that it counts the lines of every pass
 )
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from toolchain.checks.calls import UNCONTAINED
-from toolchain.checks.calls.inside.events import ScriptPlanned, ScriptRan
+from toolchain.checks.calls.inside.events import ScriptPlanned, ScriptRan, gist
 from toolchain.checks.calls.passes import scripts_pass
 from toolchain.findings.grouping.group import worst_first
 from toolchain.findings.grouping.merge import Ids
@@ -53,7 +53,9 @@ def shown(record: Record, check: str) -> list[Shown]:
 
 def _labelled(report: Report, script: ScriptPlanned, check: str, record: Record) -> Report:
     more = {"script": script.text, "varied": script.varied, "callable": script.callable, **script.details}
-    if report.kind == "leak" and not place(report):  # of an object that the script made
+    if (
+        report.kind == "leak" and not place(report) and "untraversed" not in report.details
+    ):  # of an object that the script made
         more["site"] = script.callable
     if any(part.startswith("_") and not part.endswith("__") for part in script.callable.split(".")[-2:]):
         more = {"severity": "low", "takes": "a call of a private name"} | more
@@ -82,7 +84,7 @@ def _python_errors(ran: ScriptRan, own: Record) -> list[Report]:
     frames = (is_panic and _panic_frames(ran.output, own)) or own.stacks[ran.stack].frames
     message = re.sub(r" at 0x\w+", "", message)
     # Two faults of one function differ in their message. A binding library's function stands for many.
-    subject = re.sub(r"<.*>|`.*|\d+|\S+\.c:|'.*'|\".*\"|: .*", "", message).strip()
+    subject = gist(message)
     subject += "" if any(map(is_own, frames)) else f" {ran.entry}"
     return [
         Report(

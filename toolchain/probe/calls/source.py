@@ -21,6 +21,7 @@ STANDARD_MODULES = (
         "functools",
         "gc",
         "io",
+        "itertools",
     ),
     *("operator", "pathlib", "pickle", "re", "threading", "uuid", "weakref"),
 )
@@ -63,7 +64,7 @@ _SYNTAX = {
     ("__contains__", 1): "{1} in {0}",
     ("__divmod__", 1): "divmod({0}, {1})",
 }
-_ATOM = re.compile(r"""[\w.]+|[\w.]*[(\[{].*[)\]}]|b?'[^']*'""", re.DOTALL)
+_BRACKETS = re.compile(r"[(\[{][^()\[\]{}]*[)\]}]")
 _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|#.*""")
 _DOTTED = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)+")
 _SHORT = 40
@@ -139,9 +140,17 @@ def _is_in_place(step: Step) -> bool:
     return is_variable and is_operator and len(step.values) == 1
 
 
+def is_atom(text: str) -> bool:
+    """Whether an expression needs no brackets as an operand."""
+    bare, before = _STRING.sub("", text), ""
+    while bare != before:
+        before, bare = bare, _BRACKETS.sub("", bare)
+    return not re.search(r"[^\w.]", bare)
+
+
 def _operand(value: Value) -> str:
     text = expression(value)
-    return text if _ATOM.fullmatch(text) else f"({text})"
+    return text if is_atom(text) else f"({text})"
 
 
 def _action(step: Step) -> str:

@@ -1,9 +1,16 @@
 """What a pass that runs scripts writes to its journal."""
 
+import re
+
 from ....probe.protocol import Event
 
 RECORDED = "passes/calls"  # in the run's folder
 INPUT = "input.marshal"  # in a pass's folder: what it is to do
+
+
+def gist(message: str) -> str:
+    """What the messages of one SystemError or panic have in common."""
+    return re.sub(r"<.*>|\S+\.c:|`.*|\d+|'.*'|\".*\"|(?<=[a-z]): .*", "", message, flags=re.DOTALL).strip()
 
 
 class ScriptPlanned(Event, tag="script"):

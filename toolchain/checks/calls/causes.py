@@ -1,0 +1,113 @@
+"""Many scripts, and many places, may show one fault. It is one finding, which lists the other places."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from toolchain.checks.calls.findings import Shown
+from toolchain.findings.grouping.group import combine, group
+from toolchain.findings.identity import frame_name, identify, is_own, place
+from toolchain.findings.model import Finding, Report
+from toolchain.record.model import Record
+
+_WORST_FIRST = ("runtime", "address", "thread", "python", "undefined", "leak")
+_OF_THE_LIBRARY = "within the binding library, with no code of the project involved"
+
+
+def one_per_cause(
+    scripts: Sequence[Shown], record: Record, excuse: Callable[[Shown], str | None] = lambda script: None
+) -> list[Finding]:
+    """Scripts are joined by their `details["cause"]`, and by the function that goes wrong. `excuse` sets one aside."""
+    known = {identify(seen.report) for seen in record.observations}
+    by_reason: defaultdict[str | None, list[list[Report]]] = defaultdict(list)
+    for script in scripts:
+        reports = [one for one in map(_steady, script.reports) if identify(one) not in known]
+        for faults in _faults(reports):
+            by_reason[excuse(script) or _library_excuse(faults)].append(faults)
+    findings = [_finding(same) for same in _joined(by_reason.pop(None, []))]
+    return findings + [replace(_finding(same), reason=reason) for reason, same in by_reason.items()]
+
+
+def _steady(report: Report) -> Report:
+    """Endless recursion may meet the end of the stack anywhere in its cycle. The stack is made to start at one place."""
+    if report.kind != "stack-overflow" or not report.stacks:
+        return report
+    frames = report.stacks[0].frames
+    counts = Counter(frame_name(frame) for frame in frames if is_own(frame))
+    cycle = [
+        frame
+        for frame in frames[1:]
+        if is_own(frame) and counts[frame_name(frame)] * 4 > max(counts.values())
+    ]
+    start = frames.index(min(cycle, key=lambda frame: (frame_name(frame), frame.line or 0))) if cycle else 0
+    return replace(report, stacks=(replace(report.stacks[0], frames=frames[start:]), *report.stacks[1:]))
+
+
+def _faults(reports: list[Report]) -> Iterator[list[Report]]:
+    """Of one script, the worst report first. A leak beside a worse fault is taken to come of it."""
+    ordered = sorted(
+        reports, key=lambda one: (_WORST_FIRST.index(one.sanitizer), not place(one), -(one.bytes or 0))
+    )
+    if faults := [one for one in ordered if one.kind != "leak"] or ordered:
+        yield faults
+
+
+def _library_excuse(reports: list[Report]) -> str | None:
+    frames = [frame for report in reports for stack in report.stacks for frame in stack.frames]
+    is_glue_only = any(frame.glue for frame in frames) and not any(map(is_own, frames))
+    # A wrong result has no stack but that of the library's dispatcher, and a leaked object may be held anywhere.
+    return _OF_THE_LIBRARY if is_glue_only and reports[0].sanitizer in ("address", "undefined") else None
+
+
+def _keys(reports: list[Report]) -> Iterator[Hashable]:
+    is_leak = reports[0].kind == "leak"
+    if cause := reports[0].details.get("cause"):
+        yield cause, is_leak
+    for report in reports[:1] if is_leak else reports:
+        yield identify(report)
+        frame = place(report)
+        if frame and is_leak:
+            yield frame_name(frame), frame.line
+        elif frame and report.kind == "panic":
+            yield frame.file, frame.line
+        elif frame:
+            yield frame_name(frame)
+        elif is_leak:
+            yield report.details.get("untraversed") or report.details.get("callable"), is_leak
+
+
+def _joined(faults: list[list[Report]]) -> list[list[list[Report]]]:
+    groups: list[tuple[set[Hashable], list[list[Report]]]] = []
+    for reports in faults:
+        keys = set(_keys(reports))
+        same = [one for one in groups if not keys.isdisjoint(one[0])]
+        groups = [one for one in groups if keys.isdisjoint(one[0])]
+        groups.append(
+            (
+                keys.union(*(theirs for theirs, _ in same)),
+                [*(one for _, each in same for one in each), reports],
+            )
+        )
+    return [members for _, members in groups]
+
+
+def _finding(faults: list[list[Report]]) -> Finding:
+    def rank(report: Report) -> tuple[object, ...]:
+        script = str(report.details.get("script"))
+        is_remote = report.details.get("severity") == "low"
+        return (
+            is_remote,
+            _WORST_FIRST.index(report.sanitizer),
+            not place(report),
+            script.count("\n"),
+            len(script),
+            script,
+        )
+
+    leading = sorted((reports[0] for reports in faults), key=rank)
+    whole = combine([group([report])[0] for report in leading])
+    lesser = {identify(report) for reports in faults for report in reports}
+    return replace(whole, aliases=tuple(sorted({*whole.aliases, *lesser} - {whole.id})))

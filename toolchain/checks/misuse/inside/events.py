@@ -1,0 +1,42 @@
+"""What the pass writes to its journal."""
+
+from ....probe.protocol import Event
+
+PASS = "misuse"
+RECORDING = "recording.calls"  # in the pass's folder
+BARE = "not initialised"  # the start of a cause
+
+
+class Planned(Event, tag="misuse-planned"):
+    """Written by sanenv."""
+
+    callables: tuple[str, ...]
+    left: dict[str, str]
+    lanes: int
+    libraries: dict[str, str] = {}  # the binding library of each class that has one
+    recorder_failures: tuple[str, ...] = ()
+
+
+class Progress(Event, tag="misuse-progress"):
+    fraction: float
+    calls: int
+
+
+class Suspect(Event, tag="misuse-suspect"):
+    """A trial that went wrong by itself, shrunk."""
+
+    script: str
+    callable: str
+    varied: str
+    test: str = ""
+    cause: str = ""
+
+
+class Explored(Event, tag="misuse-explored"):
+    """One lane has ended."""
+
+    calls: int
+    tried: tuple[str, ...]
+    left: dict[str, str]
+    unsteady: tuple[str, ...] = ()  # callables that went wrong only after other trials
+    lapse: str = ""  # of the leak check

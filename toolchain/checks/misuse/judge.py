@@ -1,0 +1,65 @@
+"""Turns what the scripts showed into findings, and accounts for every callable."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from toolchain.checks.calls.causes import one_per_cause
+from toolchain.checks.calls.findings import Shown, accounted, shown, with_findings
+from toolchain.checks.misuse.inside.events import BARE, PASS, Explored, Planned
+from toolchain.findings.model import Problem, Result
+from toolchain.probe.trials.events import Uncontained
+from toolchain.record.model import Record
+from toolchain.verdict.adding import added, some, with_run
+from toolchain.verdict.passes import machinery_failed
+
+NOT_TRIED = "the pass ended before its turn"
+_PYBIND11 = "pybind11 lets a method run on an object that __new__ alone has made; no code of the project can prevent it"
+
+
+def rule(record: Record, result: Result) -> Result:
+    own = record.passes.get(PASS, Record())
+    plan = next(own.events(Planned), None)
+    scripts = shown(record, PASS)
+    libraries = plan.libraries if plan else {}
+
+    def excuse(one: Shown) -> str | None:
+        cause = one.script.details.get("cause", "")
+        return (
+            _PYBIND11
+            if cause.startswith(BARE) and libraries.get(cause.removeprefix(f"{BARE} ")) == "pybind11"
+            else None
+        )
+
+    result = with_findings(record, result, one_per_cause(scripts, record, excuse))
+    if plan is None:
+        if PASS not in record.description.checks:
+            return result
+        checks = tuple(check for check in record.description.checks if check != PASS)
+        return added(with_run(result, checks=checks), ["no call was varied: only `sanenv test` does that"])
+    lanes = list(own.events(Explored))
+    left = {name: reason for lane in lanes for name, reason in lane.left.items()}
+    tried = {name for lane in lanes for name in lane.tried}.intersection(plan.callables) - left.keys()
+    left = dict.fromkeys(set(plan.callables) - tried, NOT_TRIED) | left | plan.left
+    result = added(result, _remarks(plan, lanes, own, scripts))
+    if not tried:
+        result = with_run(result, checks=tuple(check for check in record.description.checks if check != PASS))
+    return accounted(
+        result, PASS, len(tried) + len(left), len(tried), sum(lane.calls for lane in lanes), left
+    )
+
+
+def _remarks(
+    plan: Planned, lanes: list[Explored], own: Record, scripts: list[Shown]
+) -> Iterator[Problem | str]:
+    if len(lanes) < plan.lanes and all(one.went_on for one in own.events(Uncontained)):
+        yield machinery_failed(PASS, "ended before each call had its turn.")
+    for lapse in {lane.lapse for lane in lanes} - {""}:
+        yield machinery_failed(PASS, f"could not check for leaks: {lapse}.")
+    if plan.recorder_failures:
+        yield f"some of the tests' calls could not be recorded: {some(plan.recorder_failures)}"
+    unsteady = {name for lane in lanes for name in lane.unsteady} | {
+        one.script.callable for one in scripts if not one.reports
+    }
+    if unsteady := unsteady - {one.script.callable for one in scripts if one.reports}:
+        yield f"not counted, since it went wrong among other made-up calls but not by itself: {some(sorted(unsteady))}"
