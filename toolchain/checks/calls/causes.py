@@ -32,7 +32,7 @@ def one_per_cause(
 
 
 def _steady(report: Report) -> Report:
-    """Endless recursion may meet the end of the stack anywhere in its cycle. The stack is made to start at one place."""
+    """Endless recursion may end anywhere in its cycle, so its stack is made to start at one place."""
     if report.kind != "stack-overflow" or not report.stacks:
         return report
     frames = report.stacks[0].frames

@@ -95,7 +95,7 @@ def _serve(
     else:
         answer.pop("hook", None)
         if any(isinstance(watcher, leaks.Leaks) for watcher in watchers.active):
-            answer["leaks_unchecked"] = leaks.check_now()
+            answer["leaks_unchecked"] = leaks.check_now(unfreezes=False)
     parent.tell(answer)
 
 

@@ -208,6 +208,7 @@ class Runner:
         self._shared[1] = -1
         self.containment.enter(parent)
         _native.take_seat(process.birth(), HANG_SIGNAL)
+        gc.freeze()  # or each collection would go through the parent's objects, and copy their pages
         sys.unraisablehook = lambda unraisable: None
         module = sys.modules["__main__"] = ModuleType("__main__")  # where pickle looks for a trial's classes
         space, contexts, log_size, has_grown = vars(module), [], 0, False
@@ -229,7 +230,7 @@ class Runner:
             del answer
         self._shared[1] = -1
         self.containment.allow(0)
-        lapse = leaks.check_now() if checks_leaks and has_grown else ""
+        lapse = leaks.check_now(unfreezes=False) if checks_leaks and (has_grown or len(trials) == 1) else ""
         found = symptoms.leaked(_native.read_log(log_size).decode("utf-8", "replace"))
         for index, symptom in sorted({(bisect(contexts, context) - 1, one) for context, one in found}):
             if index >= 0:

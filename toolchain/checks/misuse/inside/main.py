@@ -71,7 +71,7 @@ class Exploration:
         return (each for one in self.callables for each in family(self.uses, one))
 
     def _replay(self) -> None:
-        """Every lane needs every call, as something to do between others. One that goes wrong gets a second try, cut short."""
+        """Every lane needs every call, to put between others. One that goes wrong gets a second try, cut short."""
         calls = [call for one in self.recording.callables.values() for call in one.calls]
         sound: list[Call] = []
         for _ in range(2):
@@ -103,9 +103,8 @@ class Exploration:
         waiting = [one for one in self.wanted if not one.calls]
         for _ in range(_ROUNDS_OF_GUESSES):
             tried: defaultdict[str, list[tuple[Any, Outcome]]] = defaultdict(list)
-            for one, outcome in self._all(
-                each for one in waiting for each in guesses.guesses(self.uses, one)
-            ):
+            trials = (each for one in waiting for each in guesses.guesses(self.uses, one))
+            for one, outcome in self._all(trials):
                 tried[one.callable].append((one.key, outcome))
             for outcomes in tried.values():
                 for call in guesses.best(self.uses, outcomes):

@@ -272,7 +272,8 @@ class _Meddler:
             actions += [(use, repeated(use)) for use in (*itself, *changes) if use.step.arguments][:2]
             for ending in self._triggers(variable, itself) if self.name == "__del__" else [after]:
                 for use, action in actions[:4] + actions[-2:] if self.name == "__del__" else actions:
-                    words = f"calls {use.name} on {'the same object' if variable == call.subject else 'another argument'}"
+                    whom = "the same object" if variable == call.subject else "another argument"
+                    words = f"calls {use.name} on {whom}"
                     one = self._trial(use.set_up, action, self.step, ending, words, "")
                     yield one._replace(cause=f"{call.classes[variable]} re-entered from {self.name}")
         if call.step.form == "function" and self.name != "__del__" and not call.before:

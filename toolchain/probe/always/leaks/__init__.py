@@ -23,12 +23,14 @@ def watcher(options: object) -> Watcher:
     return Leaks()
 
 
-def check_now(*, previews: bool = False) -> str:
+def check_now(*, previews: bool = False, unfreezes: bool = True) -> str:
     """Writes the leaks to this process's log. Returns why it could not look, if so."""
     if missing := _native.lacking():
         return missing
     if not _native.sees_objects():
         return "Python's objects were not in memory that LeakSanitizer scans"
+    if unfreezes:
+        shortcuts.unfreeze_tests_objects()
     _collect_garbage()
     _native.plant_canaries()
     try:
@@ -58,7 +60,6 @@ def _is_clean_in_preview(start: int) -> bool:
 
 def _collect_garbage() -> None:
     """Garbage that only awaits the collector is no leak."""
-    shortcuts.unfreeze_tests_objects()
     # In a forked child the parent's garbage stays: its finalizers would act on the parent's files.
     inherited = _native.inherited_objects(get_objects())
     for _ in range(5):
