@@ -165,8 +165,7 @@ class _Needs:
         asked, installed = set(map(package_in, [*self.lines, *self.guesses])), self.venv.distributions()
         return notes + [
             f"installed unasked: {one.package}, from {one.source}, as a test imports {module}"
-            for module, choices in supplied.items()
-            for one in choices[:1]
+            for one, module in {choices[0]: module for module, choices in supplied.items() if choices}.items()
             if one.package in installed and one.package not in asked
         ]
 
@@ -234,7 +233,7 @@ def _survey(
         source_roots=tuple(str(dependency.source) for dependency in dependencies),
         packages=packages,
         instrumented={name: packages[name] for name in own},
-        local=local.states(origins),
+        local=dict.fromkeys(origins, ""),
         suspects=suspects.names,
         libraries={
             library: f"{name} {one.version}"

@@ -136,7 +136,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
     settings, values, folder = workspace.settings, workspace.settings.values, workspace.folder
     plan = workspace.interpreter.plan
     locked = lockfile.locked_for(plan, settings.project) if values.locked else lockfile.Locked()
-    sources = tree.list_sources(workspace.root)
+    started, sources = time.time_ns(), tree.list_sources(workspace.root)
     wanted = find_test_dependencies(settings, sources if workspace.root == settings.project else None)
     wanted = replace(wanted, missed=_missed(workspace))
     before = read_state(folder)
@@ -193,6 +193,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
             write_atomic(folder / STATE, msgspec.json.encode(now))
             wanted = replace(wanted, lines=(*wanted.lines, *now.tools))
             built = _install_somehow(workspace, now, built, wanted, locked, rebuild)
+            built = replace(built, local=local.states(built.local, used_at=started))
             if rebuild:
                 now = replace(now, inputs=collect_inputs(workspace, now.sources, now.inputs))
             probe.install_probe(venv.site_packages, workspace, built)
@@ -347,8 +348,7 @@ def _refresh_sources(workspace: Workspace, state: State, changed: list[str], reb
     now = time.time_ns()
     times |= {name: now - 1000 * place for place, name in enumerate(latest)}
     # Cargo reruns a build script only for the inputs that the script declares.
-    if not changed or not all(name.endswith(".rs") for name in changed):
-        times |= {name: now for name in state.sources if os.path.basename(name) == "build.rs"}
+    times |= {name: now for name in state.sources if os.path.basename(name) == "build.rs"}
     for name, modified in times.items():
         with suppress(OSError):
             os.utime(copy / name, ns=(0, modified), follow_symlinks=False)

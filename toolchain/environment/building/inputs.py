@@ -172,12 +172,14 @@ class _Edits:
 
     def _is_apart(self, name: str) -> bool:
         is_in_both = name in self.before and name in self.now
-        is_test = bool(_TEST_CODE.search(name) or (is_in_both and _APART.search(name)))
+        is_aside = bool(
+            _TEST_CODE.search(name) or (is_in_both and (_APART.search(name) or name.endswith(".py")))
+        )
         if not _LEFT_BY_TOOLS.search(name):
-            if not (is_test or name.endswith(_TEXT)) or not (is_in_both or self._has_unused_folder(name)):
+            if not (is_aside or name.endswith(_TEXT)) or not (is_in_both or self._has_unused_folder(name)):
                 return False
             pattern = rb"[*%\"']" + re.escape(os.fsencode(Path(name).suffix)) + rb"\b"
-            if not is_test and re.search(pattern, self._scripts):
+            if not is_aside and re.search(pattern, self._scripts):
                 return False
         return os.fsencode(os.path.basename(name)) not in self._scripts
 

@@ -146,18 +146,23 @@ def _resolve(
         raise ConfigError(
             f"--instrument: '{requirement}' is not a requirement", "Write NAME or NAME==VERSION."
         )
-    wanted, pinned, answer = (workspace.folder / name for name in ("wanted.txt", "pinned.txt", "pylock.toml"))
-    write_atomic(wanted, "".join(f"{line}\n" for line in (*options, requirement)))
-    write_atomic(pinned, "".join(f"{name}=={version}\n" for name, version in pins.items()))
-    answer.unlink(missing_ok=True)
-    venv = Venv(workspace, workspace.venv)
+    (answer := workspace.folder / "pylock.toml").unlink(missing_ok=True)
+    venv, constraints = (
+        Venv(workspace, workspace.venv),
+        [f"{name}=={version}" for name, version in pins.items()],
+    )
     venv.uv(
-        *("pip", "compile", "-q", "--no-deps", "--python", venv.python, wanted, "-c", pinned, "-o", answer),
+        *("pip", "compile", "-q", "--no-deps", "-o", answer),
+        *venv.arguments([*options, requirement], (), constraints, flag=()),
         failure=f"--instrument: no release matches '{requirement}'",
         remedy="Check the name and the version.",
     )
     if source := source_in_lock(answer):
-        return source
+        return (
+            local_source(local.original(source.path, workspace))
+            if source.path and source.path.is_dir()
+            else source
+        )
     raise SetupError(
         f"--instrument: '{requirement}' has no source release", "Give a checkout's path instead."
     )

@@ -49,7 +49,9 @@ def local_source(path: Path) -> Source:
 def source_in_lock(lock: Path) -> Source | None:
     """uv knows the user's indexes, and says in a pylock.toml where the source is. None if there are only wheels."""
     package = (read_toml(lock).get("packages") or [{}])[0]
-    place = package.get("sdist") or package.get("archive") or package.get("vcs") or {}
+    place = (
+        package.get("sdist") or package.get("archive") or package.get("vcs") or package.get("directory") or {}
+    )
     url, commit = place.get("url", ""), place.get("commit-id", "")
     if not place or (url or place["path"]).endswith(".whl"):
         return None

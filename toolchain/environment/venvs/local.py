@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from toolchain.base.files import file_sha256, fingerprint, remove_tree
+from toolchain.base.files import fingerprint, remove_tree
 from toolchain.environment import tree
 from toolchain.environment.dependencies import uv_sources
 from toolchain.environment.dependencies.names import package_in
@@ -77,13 +77,16 @@ def origins(distributions: Iterable[Path], workspace: Workspace) -> Iterator[str
         yield str(original(path, workspace))
 
 
-def states(paths: Iterable[str]) -> dict[str, str]:
-    """For each, what changes when it does."""
+def states(paths: Iterable[str], used_at: float = math.inf) -> dict[str, str]:
+    """For each, what changes when it does. One that has changed since it was used matches no later state."""
+    listings = {path: _listing(Path(path)) for path in paths}
     return {
-        path: file_sha256(Path(path)) if os.path.isfile(path) else fingerprint(_listing(Path(path)))
-        for path in paths
+        path: "" if any(time > used_at for _, time in listing.values()) else fingerprint(listing)
+        for path, listing in listings.items()
     }
 
 
-def _listing(folder: Path) -> object:
-    return sorted(tree.list_sources(folder).items()) if folder.is_dir() else None
+def _listing(path: Path) -> tree.Listing:
+    if path.is_file():
+        return {"": (path.stat().st_size, path.stat().st_ctime_ns)}
+    return tree.list_sources(path) if path.is_dir() else {}

@@ -76,7 +76,7 @@ class Venv:
         if not lines:
             return
         constraints = [f"{name}=={version}" for name, version in (pins or {}).items()]
-        arguments = ["pip", "install", *self._arguments(lines, without, constraints)]
+        arguments = ["pip", "install", *self.arguments(lines, without, constraints)]
         remedy = "To choose them yourself, set test-requires in [tool.sanenv]." if "test" in what else ""
         before = set(self.distributions().values())
         self.uv(*arguments, failure=f"could not install {what}", remedy=remedy)
@@ -94,13 +94,13 @@ class Venv:
         (answer := self.path / "resolved.txt").unlink(missing_ok=True)
         self.uv(
             *("pip", "compile", "-q", "--no-header", "--no-annotate", "-o", answer),
-            *self._arguments(lines, without, constraints, flag=()),
+            *self.arguments(lines, without, constraints, flag=()),
             failure="--instrument: no release fits what the project requires",
             remedy="Check the name, or choose a release with NAME==VERSION.",
         )
         return answer.read_text().splitlines()
 
-    def _arguments(
+    def arguments(
         self,
         lines: Sequence[str],
         without: Collection[str],
