@@ -31,6 +31,7 @@ def describe(
     settings, values, recipe = environment.settings, environment.settings.values, interpreter.recipe
     roots = settings.project, workspace.root, workspace.project_copy, workspace.folder / "work" / "build"
     slow = slow_options(settings, request.arguments).notes if request.expects_tests else ()
+    applies = {"leak": checks_leaks, "undefined": not built.is_all_rust}
     return Description(
         **msgspec.structs.asdict(request),
         flags=settings.flags,
@@ -43,7 +44,7 @@ def describe(
         python=interpreter.plan.version,
         compiler=str(interpreter.compiler),
         symbolizer=interpreter.compiler.symbolizer,
-        sanitizers=tuple(name for name in recipe.sanitizers if name != "leak" or checks_leaks),
+        sanitizers=tuple(name for name in recipe.sanitizers if applies.get(name, True)),
         checks=(*claims, *[ASSERTIONS] * values.assertions),
         wraps_usually=built.wraps_usually,
         packages=built.packages,
