@@ -53,6 +53,10 @@ def test_each_linker_names_an_archive_in_its_own_way(tmp_path, line):
         ("a.c:1:10: fatal error: yaml.h: No such file or directory", "libyaml-devel"),
         ("a.c:1:10: fatal error: 'openssl/evp.h' file not found", "libssl-dev"),
         ("a.c:1:10: fatal error: my/yaml.h: No such file or directory", ""),
+        ('meson.build:98:13: ERROR: Dependency "geos" not found (tried pkg-config)', "libgeos-dev"),
+        ("Could NOT find OpenSSL (missing: OPENSSL_INCLUDE_DIR)", "libssl-dev"),
+        ("Package 'libxml-2.0', required by 'virtual:world', not found", "libxml2-dev"),
+        ("/usr/bin/ld: cannot find -lmine", ""),
     ],
 )
 def test_the_package_of_a_header(output, package):

@@ -85,7 +85,7 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
     built = _survey(venv, builder, project, [*needs.instrumented, *suspects.built], suspects)
     notes += [
         *suspects.notes,
-        *needs.broken_pins(built.instrumented),
+        *needs.broken_pins(built.packages),
         *(note for one in needs.instrumented for note in one.notes),
     ]
     spare = {module for one in needs.spare if one.package not in built.packages for module in one.modules}
@@ -223,6 +223,11 @@ def _survey(
     modules = sorted(set(filter(elf.is_library, paths)))
     if not modules:
         raise no_native_module(workspace, set(files), nothing_to_check(venv, own, suspects.notes))
+
+    def has_module(package: str) -> bool:
+        is_in_copy = package in project and bool(values.editable or values.build_command)
+        return is_in_copy or any(".so" in name for name, _ in recorded_files(distributions[package]))
+
     files_seen = {path: elf.inspect(path, workspace.interpreter.recipe.runtime) for path in modules}
     return Built(
         rust_modules=tuple(path for path, seen in files_seen.items() if seen.has_rust),
@@ -232,7 +237,8 @@ def _survey(
         files=tuple(files),
         source_roots=tuple(str(dependency.source) for dependency in dependencies),
         packages=packages,
-        instrumented={name: packages[name] for name in own},
+        from_source=tuple(own),
+        instrumented={name: packages[name] for name in own if has_module(name)},
         local=dict.fromkeys(origins, ""),
         suspects=suspects.names,
         libraries={

@@ -74,7 +74,8 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
     files: tuple[str, ...] = ()  # its installed files, relative to site-packages
     source_roots: tuple[str, ...] = ()  # the sources of --instrument packages
     packages: dict[str, str] = {}  # all that is installed, by normalised name
-    instrumented: dict[str, str] = {}  # those of them that were built here
+    from_source: tuple[str, ...] = ()  # those of them that were built here
+    instrumented: dict[str, str] = {}  # those of these that have native code
     local: dict[str, str] = {}  # the state of each file or folder that a dependency came from
     suspects: tuple[str, ...] = ()  # the packages that --dependencies built, or tried to
     libraries: dict[str, str] = {}  # "NAME VERSION" for each ELF file of a dependency, by its installed name

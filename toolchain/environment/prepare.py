@@ -209,7 +209,7 @@ def _update(workspace: Workspace, tools: Sequence[str]) -> Built:
 
 
 def _has_other_suspects(venv: Venv, built: Built) -> bool:
-    own = built.instrumented.keys() - set(built.suspects)
+    own = set(built.from_source) - set(built.suspects)
     return venv.workspace.settings.values.dependencies and choose_suspects(venv, own) != built.suspects
 
 

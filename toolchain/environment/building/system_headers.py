@@ -1,10 +1,15 @@
-"""Which package of the distribution holds a header that a build could not find."""
+"""Which package of the distribution holds a header or library that a build could not find."""
 
 from __future__ import annotations
 
 import re
 
 _MISSING = re.compile(r"error: (?:([\w./+-]+): No such file|'([\w./+-]+)' file not found)")
+# As Meson, CMake, pkg-config, the linker and the shell say it.
+_MISSING_LIBRARY = re.compile(
+    r"Dependency \"([\w.+-]+)\" not found|Could NOT find ([\w.+-]+)|[Pp]ackage '([\w.+-]+)'.* found"
+    r"|cannot find -l([\w.+-]+)|(\w+?)[-_]config\W+(?:command )?not found"
+)
 # Debian's and Fedora's package, and their headers or folders of headers.
 _PACKAGES = {
     ("libacl1-dev", "libacl-devel"): "sys/acl.h",
@@ -75,13 +80,23 @@ _PACKAGES = {
 
 
 def advice_on_headers(output: str) -> str:
-    """A sentence for each known header that a compiler's output says is missing."""
+    """A sentence for each known header or library that a build's output says is missing."""
     known = {header: packages for packages, headers in _PACKAGES.items() for header in headers.split()}
     advice = {}
     for match in _MISSING.finditer(output):
         header = match[1] or match[2]
         if packages := known.get(header) or known.get(header.partition("/")[0] + "/"):
-            advice[packages] = (
-                f"{header} comes with {packages[0]} (Debian, Ubuntu) or {packages[1]} (Fedora)."
-            )
+            advice[packages] = _sentence(header, packages)
+    stems = {_stem(name): packages for packages in _PACKAGES for name in packages}
+    for library in map("".join, _MISSING_LIBRARY.findall(output)):
+        if packages := stems.get(_stem(library)):
+            advice.setdefault(packages, _sentence(library, packages))
     return " ".join(advice.values())
+
+
+def _sentence(missing: str, packages: tuple[str, str]) -> str:
+    return f"{missing} comes with {packages[0]} (Debian, Ubuntu) or {packages[1]} (Fedora)."
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"^lib|[\d.-]*(-dev|-devel)?$", "", name.lower())
