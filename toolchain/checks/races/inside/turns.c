@@ -12,6 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+void __tsan_write8(void *) WEAK;
+
 enum { FIRST, SECOND };
 enum { POLL_NANOSECONDS = 100000, MOST_POLLS = 5000, MOST_BLIND_POLLS = 100 };
 enum { SPINNING = 50000 }; /* so many steps of the second call may be a wait for the first */
@@ -99,7 +101,7 @@ static int start_second(void) {
     return 1;
 }
 
-/* take_turns(first, second, step, section) -> (steps, sections, whether the calls overlapped)
+/* take_turns(first, second, step, section) -> (steps, sections, what the first call returned or raised)
 
    The second call comes after the first. With a step or a section, counted from 1, it comes in the middle instead:
    at that step of the project's code, or at the end of that stretch without the GIL. */
@@ -117,11 +119,21 @@ static PyObject *take_turns(PyObject *self, PyObject *args) {
     if (plan.section && !plan.is_in_section) __tsan_ignore_thread_end();
     if (plan.section) __tsan_release(&plan); /* as the GIL would be */
     await_second(!plan.was_overlap);
-    Py_XDECREF(result);
     Py_CLEAR(second_result);
-    return Py_BuildValue("llN", plan.steps, plan.sections, PyBool_FromLong(plan.was_overlap));
+    return Py_BuildValue("llN", plan.steps, plan.sections, result);
 }
 
-static PyMethodDef methods[] = {{"take_turns", take_turns, METH_VARARGS, NULL}, {0}};
+/* Two threads that call this must get a report. */
+static PyObject *write_canary(PyObject *self, PyObject *unused) {
+    static long canary;
+    __tsan_write8(&canary);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"take_turns", take_turns, METH_VARARGS, NULL},
+    {"write_canary", write_canary, METH_NOARGS, NULL},
+    {0},
+};
 EXPORT_METHODS(methods)
 #endif

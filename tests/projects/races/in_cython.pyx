@@ -1,0 +1,30 @@
+# cython: freethreading_compatible=True, auto_pickle=False
+cimport cython
+
+
+cdef class Gauge:
+    cdef long level
+
+    def rise(self):
+        self.level += 1  # race: rise
+        return self.level
+
+
+cdef class Tag:
+    cdef public long weight  # race: weight
+
+
+cdef class FineGauge:
+    cdef long level
+
+    def rise(self):
+        with cython.critical_section(self):
+            self.level += 1
+            return self.level
+
+
+def fine_total(list numbers):
+    total = 0
+    for number in numbers:
+        total += number
+    return total
