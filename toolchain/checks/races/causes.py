@@ -53,7 +53,7 @@ def _keys(report: Report, needs_no_object: bool) -> Iterator[Hashable]:
 
 
 def _culprit_first(report: Report) -> Report:
-    """A writer with no lock races with itself, and that report leads. Where there is none, the reader lacks the lock."""
+    """An unlocked writer races with itself, and that report leads. Without one, the reader lacks the lock."""
     if not blame.is_race(report):
         return report
     accesses = report.details.get("access"), report.details.get("previous_access")

@@ -79,20 +79,25 @@ def _plain_variable(symbol: str) -> str:
 def _nearest_lines(reports: Sequence[Report], record: Record) -> dict[Frame, Frame]:
     """An access that the optimiser made out of several has no line. The nearest instruction with one gives it."""
     frames = (own_frame(stack) for report in reports for stack in blame.sides(report))
-    lacking = list({frame for frame in frames if frame and not frame.line and frame.offset and frame.raw_module})
+    lacking = list(
+        {frame for frame in frames if frame and not frame.line and frame.offset and frame.raw_module}
+    )
     context = frame_context({module.path for module in record.modules if module.is_own}, record.description)
     around = [
         Stack(
             role="",
             frames=tuple(
-                make_frame("", "", frame.raw_module or "", (frame.offset or 0) + step, context) for step in _NEIGHBOURS
+                make_frame("", "", frame.raw_module or "", (frame.offset or 0) + step, context)
+                for step in _NEIGHBOURS
             ),
         )
         for frame in lacking
     ]
     if not around:
         return {}
-    (named,) = symbolized([Report(sanitizer="thread", kind="", stacks=tuple(around))], context, record.description)
+    (named,) = symbolized(
+        [Report(sanitizer="thread", kind="", stacks=tuple(around))], context, record.description
+    )
     nearest = {}
     for frame, stack in zip(lacking, named.stacks, strict=True):
         if near := next((one for one in stack.frames if one.line and one.function == frame.function), None):
@@ -101,5 +106,7 @@ def _nearest_lines(reports: Sequence[Report], record: Record) -> dict[Frame, Fra
 
 
 def _with_lines(report: Report, lines: dict[Frame, Frame]) -> Report:
-    stacks = (replace(one, frames=tuple(lines.get(frame, frame) for frame in one.frames)) for one in report.stacks)
+    stacks = (
+        replace(one, frames=tuple(lines.get(frame, frame) for frame in one.frames)) for one in report.stacks
+    )
     return replace(report, stacks=tuple(stacks)) if lines else report

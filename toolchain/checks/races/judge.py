@@ -35,7 +35,9 @@ _C_API_CALL = re.compile(r"\bPy[A-Z]\w*_\w+\s*\(")
 
 
 def rule(record: Record, result: Result) -> Result:
-    result = added(result, (_WITH_GIL if one.has_gil else _OWN_OBJECTS for one in record.events(ThreadsAsked)))
+    result = added(
+        result, (_WITH_GIL if one.has_gil else _OWN_OBJECTS for one in record.events(ThreadsAsked))
+    )
     if scripts := shown(record, RACES.key):
         result = with_findings(record, result, _findings(scripts, record))
     if not (account := next(record.events(PairsTried), None)):

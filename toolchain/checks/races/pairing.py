@@ -66,7 +66,9 @@ def uses_of(call: Call) -> list[Use]:
     receiver = receiver_of(call.step)
     parents = [receiver_of(step) for step in call.before if receiver and step.result == receiver]
     parents = [one for one in parents if one and call.classes.get(one) != call.classes.get(receiver)]
-    return [Use(call, one) for one in dict.fromkeys([*_variables(call.step), *parents]) if one in call.classes]
+    return [
+        Use(call, one) for one in dict.fromkeys([*_variables(call.step), *parents]) if one in call.classes
+    ]
 
 
 def on_new_objects(call: Call) -> Call:
@@ -105,7 +107,10 @@ def beside_changes(call: Call, *, has_safe_bytearray: bool) -> Iterator[tuple[Pa
 def _pair(one: Call, other: Call, shared: Mapping[str, str], shares: str, subject: str) -> Pair:
     names = _free_names(one, set(TAKEN))
     others = _free_names(other, {*TAKEN, *names.values()}) | {old: names[new] for old, new in shared.items()}
-    setup = (*_lines(_needed(one, (), tuple(shared.values())), names), *_lines(_needed(other, tuple(shared)), others))
+    setup = (
+        *_lines(_needed(one, (), tuple(shared.values())), names),
+        *_lines(_needed(other, tuple(shared)), others),
+    )
     callables = one.step.callable, other.step.callable
     trial = Trial(setup, _action(one.step, names), _action(other.step, others), TURNS, callables)
     return Pair(trial, shares, subject, _tests(one, other))
@@ -146,7 +151,9 @@ def _free_names(call: Call, taken: set[str]) -> dict[str, str]:
 def _renamed(value: Value, names: Mapping[str, str]) -> Value:
     if value.kind == "object":
         return value._replace(data=names.get(value.data, value.data))
-    return value._replace(items=tuple(_renamed(item, names) for item in value.items)) if value.items else value
+    return (
+        value._replace(items=tuple(_renamed(item, names) for item in value.items)) if value.items else value
+    )
 
 
 def _renamed_step(step: Step, names: Mapping[str, str]) -> Step:
@@ -166,7 +173,9 @@ def _action(step: Step, names: Mapping[str, str]) -> str:
     """A statement that binds no name, as `x += y` would. The thread drops the result, so its end is checked too."""
     step = _renamed_step(step, names)
     if step.form == "set" and step.arguments[0].kind == "literal" and type(step.arguments[0].data) is str:
-        step = step.replaced((0,), Value("code", "{}.encode().decode()", step.arguments))  # a constant is never freed
+        step = step.replaced(
+            (0,), Value("code", "{}.encode().decode()", step.arguments)
+        )  # a constant is never freed
     plain = statement(step._replace(result=""))
     is_in_place = step.target.startswith("__i") and step.target not in plain and "= " in plain
     return statement(step._replace(result="_")).removeprefix("_ = ") if is_in_place else plain

@@ -75,7 +75,9 @@ class Plan:
         """`answers` are those of the trial runs, and `racy` the causes that have shown a race already."""
         fitting = [one for one in zip(self.candidates, answers, strict=True) if fits(*one)]
         mains = [(one.call, answer) for one, answer in fitting if one.is_main]
-        changing = {id(call) for call, answer in mains if answer.changes or call.step.form in ("set", "delete")}
+        changing = {
+            id(call) for call, answer in mains if answer.changes or call.step.form in ("set", "delete")
+        }
         users = self._users(call for call, _ in mains)
 
         def changes(pair: tuple[Call, Call]) -> int:
@@ -91,7 +93,9 @@ class Plan:
         on_one = list(_in_turn(groups))
         # A function may set, under a lock, what others read without one.
         settings = [call for call, _ in mains if call.step.form == "function" and id(call) in changing]
-        on_none = list(_in_turn([[(one, other) for other, _ in mains if other is not one] for one in settings]))
+        on_none = list(
+            _in_turn([[(one, other) for other, _ in mains if other is not one] for one in settings])
+        )
         room = _MOST_PAIRS // 2
         share_of_none = min(len(on_none), max(room - len(on_one), room // 4))
         shared = [sharing(*uses) for uses in on_one[: room - share_of_none]]
@@ -113,7 +117,9 @@ class Plan:
             ]
         )
 
-    def _releasing(self, fitting: Iterable[tuple[Candidate, Answer]], users: Mapping[str, list[Use]]) -> list[Pair]:
+    def _releasing(
+        self, fitting: Iterable[tuple[Candidate, Answer]], users: Mapping[str, list[Use]]
+    ) -> list[Pair]:
         calls: dict[str, Call] = {}
         for candidate, answer in fitting:
             if answer.sections:
@@ -144,7 +150,9 @@ class Plan:
                 own[use.class_name].append(use)
         users = {name: list(uses) for name, uses in own.items()}
         for name, uses in users.items():
-            members = {one.name for one in self.recording.members(name)} if name in self.recording.classes else ()
+            members = (
+                {one.name for one in self.recording.members(name)} if name in self.recording.classes else ()
+            )
             kin = (use for other, each in own.items() if other != name for use in each)
             uses.extend(use for use in kin if use.is_receiver and use.call.step.callable in members)
         return users
@@ -167,6 +175,10 @@ class Plan:
     def _guesses(self, one: Callable, calls: Sequence[Call]) -> Iterator[Call]:
         """What needs no arguments from a test: a getter, a setter with the value that is there, a bare method."""
         forms = {call.step.form for call in calls}
+        if (
+            one.form == "construct" and not calls and self._call_with(one.owner, ())
+        ):  # CPython's own is not recorded
+            yield Call(Step(one.name, "construct", one.target))
         wanted = {"attribute": ["get", "set"], "method": ["method"]}.get(one.form, [])
         is_private = one.target.startswith("_") and not one.target.endswith("__")
         host = self._call_with(one.owner, calls) if set(wanted) - forms and not is_private else None
@@ -181,9 +193,15 @@ class Plan:
     def _call_with(self, class_name: str, preferred: Sequence[Call]) -> Use | None:
         """One that has an object of this class."""
         related = (one for one in self.recording.callables.values() if one.owner == class_name)
-        calls = [call for call in (*preferred, *(call for one in related for call in one.calls)) if not call.step.raised]
+        calls = [
+            call
+            for call in (*preferred, *(call for one in related for call in one.calls))
+            if not call.step.raised
+        ]
         received = (Use(call, receiver_of(call.step)) for call in calls)
-        made = (Use(call, call.step.result) for call in calls if call.classes.get(call.step.result) == class_name)
+        made = (
+            Use(call, call.step.result) for call in calls if call.classes.get(call.step.result) == class_name
+        )
         return next((use for use in (*received, *made) if use.variable in use.call.classes), None)
 
 

@@ -79,7 +79,11 @@ def try_pairs(folder: RunFolder, suite: Suite) -> None:
     settings, python = folder.environment.settings, folder.environment.interpreter.recipe.python
     if not RACES.of(settings):
         if settings.values.threads > 1:
-            folder.write(ThreadsAsked(has_gil=not python.free_threaded or "thread" not in folder.description.sanitizers))
+            folder.write(
+                ThreadsAsked(
+                    has_gil=not python.free_threaded or "thread" not in folder.description.sanitizers
+                )
+            )
         return
     recording = recording_of(folder)
     for pattern in NOT_SHARED.of(settings):
@@ -103,7 +107,9 @@ def _try(folder: RunFolder, plan: Plan, lanes: int) -> PairsTried:
     answers = own.run(pairs)
     trial_runs, seen = answers[: len(plan.candidates)], sightings(pairs, answers, plain)
 
-    more = plan.beside_others(trial_runs, {one.pair.cause for one in seen if one.is_own_race and one.is_of_object})
+    more = plan.beside_others(
+        trial_runs, {one.pair.cause for one in seen if one.is_own_race and one.is_of_object}
+    )
     if more:
         say(f"making different calls side by side, and in the middle of each other: {len(more):,} pairs")
     later = own.run(more)
@@ -116,13 +122,21 @@ def _try(folder: RunFolder, plan: Plan, lanes: int) -> PairsTried:
         tried=len(tried),
         calls=sum(answer.calls for _, answer in ran),
         left=left,
-        notes=tuple(_notes(plan, [(pair, one) for pair, one in ran if tried >= set(pair.trial.callables)], own.asking_for_gil)),
+        notes=tuple(
+            _notes(
+                plan,
+                [(pair, one) for pair, one in ran if tried >= set(pair.trial.callables)],
+                own.asking_for_gil,
+            )
+        ),
     )
 
 
 def _confirm(folder: RunFolder, plan: Plan, seen: Sequence[Sighting], asking: set[str], lanes: int) -> None:
     scripts = [
-        script_of(one.pair, plan.recording.modules, rating(one, asking), is_gil_needed=needs_no_gil(one, asking))
+        script_of(
+            one.pair, plan.recording.modules, rating(one, asking), is_gil_needed=needs_no_gil(one, asking)
+        )
         for one in seen
     ]
     if scripts:

@@ -46,7 +46,9 @@ _CALL = re.compile(r"^    def (?:first|second)\(\):\n +(.*)$", re.MULTILINE)
 _LONGEST_CALL = 70
 
 
-def script_of(pair: Pair, modules: Collection[str], details: Mapping[str, str], *, is_gil_needed: bool) -> Script:
+def script_of(
+    pair: Pair, modules: Collection[str], details: Mapping[str, str], *, is_gil_needed: bool
+) -> Script:
     trial = pair.trial
     needed = imports([*trial.setup, trial.first, trial.second], modules)
     text = _THREADS.format(
@@ -77,6 +79,12 @@ def _short(call: str) -> str:
 def _varied(pair: Pair) -> str:
     trial = pair.trial
     first, second = _short(trial.first), _short(trial.second)
-    calls = f"Two threads run `{first}`" if first == second else f"One thread runs `{first}` and another `{second}`"
-    shared = {OBJECT: f"on one {pair.subject}", ARGUMENT: f"on one {pair.subject}"}.get(pair.shares, "with no object in common")
+    calls = (
+        f"Two threads run `{first}`"
+        if first == second
+        else f"One thread runs `{first}` and another `{second}`"
+    )
+    shared = {OBJECT: f"on one {pair.subject}", ARGUMENT: f"on one {pair.subject}"}.get(
+        pair.shares, "with no object in common"
+    )
     return f"{calls}, {shared}{', and one call comes in the middle of the other' * (trial.mode == OVERLAP)}."

@@ -76,7 +76,9 @@ def chosen(seen: Iterable[Sighting]) -> list[Sighting]:
 
 def needs_no_gil(one: Sighting, asking_for_gil: Collection[str]) -> bool:
     """Whether it can happen only once a module gives up the GIL that it asks for."""
-    modules = {frame.module for stack in one.report.stacks for frame in stack.frames if frame.origin == "project"}
+    modules = {
+        frame.module for stack in one.report.stacks for frame in stack.frames if frame.origin == "project"
+    }
     return one.pair.trial.mode != RELEASED and not modules.isdisjoint(asking_for_gil)
 
 

@@ -26,7 +26,9 @@ class _Races(VariesCalls):
         """It needs none. This is the last moment to refuse before the build."""
         if not RACES.of(settings):
             return CheckFlags()
-        if others := [word for check in CHECKS if check.work is not self for word in check.work.claims(settings)]:
+        if others := [
+            word for check in CHECKS if check.work is not self for word in check.work.claims(settings)
+        ]:
             raise ConfigError(
                 f"--races needs a run of its own, under TSan, where --{others[0]} would see little",
                 f"Run `sanenv test --races` and `sanenv test --{others[0]}` one after the other.",

@@ -37,7 +37,9 @@ def main() -> None:
         result["asking_for_gil"] = runner.prove()
         if result["asking_for_gil"] is not None:
             trials = [(number, Trial(*one)) for number, one in enumerate(orders["trials"])]
-            result["answers"] = {number: tuple(one) for number, one in runner.run(trials[lane::lanes]).items()}
+            result["answers"] = {
+                number: tuple(one) for number, one in runner.run(trials[lane::lanes]).items()
+            }
     with open(f"{process.folder}/{ANSWERS.format(lane=lane)}", "wb") as output:
         output.write(marshal.dumps(result, 2))
     process.exit_unchecked(0)
@@ -59,7 +61,9 @@ class _Runner:
             self._enter(parent)
             size = _native.append_log(b"")
             native.take_turns(native.write_canary, native.write_canary, 0, 0)
-            files = {vars(one).get("__file__"): one for one in list(sys.modules.values()) if type(one) is type(sys)}
+            files = {
+                vars(one).get("__file__"): one for one in list(sys.modules.values()) if type(one) is type(sys)
+            }
             own = {file: one for file, one in files.items() if file and file.endswith(".so") and is_own(file)}
             asking = [os.path.basename(file) for file, one in own.items() if native.asks_for_gil(one)]
             parent.tell((_native.append_log(b"") > size, asking))

@@ -75,7 +75,7 @@ class Pairs:
     def _round(
         self, trial: Trial, *, step: int = 0, section: int = 0, is_warm: bool = False, warming: str = ""
     ) -> tuple[int, int, object]:
-        """Warm, the second thread has made its call before. What it stored then, it frees at once when it replaces it."""
+        """Warm, the second thread has made its call before: a thread frees at once only what it made itself."""
         names = dict(self._names)
         for statement in trial.setup:
             with suppress(BaseException):  # the calls then fail, or get a simpler object
