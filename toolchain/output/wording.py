@@ -159,7 +159,7 @@ def _access(report: Report) -> str:
     target = (
         f"the {sized}variable '{details['variable']}'"
         if "variable" in details
-        else sized and f"the {sized}block"
+        else details.get("memory") or (sized and f"the {sized}block")
     )
     distance, side = details.get("distance"), details.get("side")
     if "near_null" in details:
