@@ -127,6 +127,12 @@ void reports_start(int echo, int status_after_report); /* 0 if the runtime ends 
 void report_hangs_on(int signal_number);
 /* A broken rule of the C API, with the native and Python stacks. It needs no GIL, and says each once in a test. */
 int report_rule(const char *kind, const char *message);
+extern void (*instead_of_rule_report)(const char *kind); /* for a process that only looks for what to run alone */
+
+/* trials/containment.c */
+enum { OUT_OF_TIME = 87, OUT_OF_MEMORY = 88 }; /* exit statuses; containment.py has the same */
+void allow_cpu_seconds(double seconds); /* from now on; 0 suspends both limits */
+int start_limit_timer(void);            /* a fork of a contained process inherits none */
 
 /* threads.c */
 void each_thread(void (*visit)(long thread));

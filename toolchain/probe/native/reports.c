@@ -125,7 +125,10 @@ static _Unwind_Reason_Code add_call(struct _Unwind_Context *call, void *argument
     return --site->calls_left ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
+void (*instead_of_rule_report)(const char *kind);
+
 int report_rule(const char *kind, const char *message) {
+    if (instead_of_rule_report) return instead_of_rule_report(kind), 0;
     Text note;
     int saved = errno;
     Site site = {(uintptr_t)kind, SITE_DEPTH};

@@ -17,7 +17,6 @@
 
 enum { CREATE_RULESET = 444, ADD_RULE, RESTRICT_SELF, ASK_VERSION = 1, PATH_BENEATH = 1 };
 enum { WRITE_FILE = 1 << 1, MAKE_AND_REMOVE = 0x1ff0, MAKE_DEVICE = 1 << 6 | 1 << 11, REFER = 1 << 13, TRUNCATE = 1 << 14 };
-enum { OUT_OF_TIME = 87, OUT_OF_MEMORY = 88 }; /* exit statuses; containment.py has the same */
 
 int __asan_report_present(void) WEAK;
 
@@ -114,19 +113,24 @@ static void on_tick(int number) {
     errno = saved;
 }
 
+int start_limit_timer(void) {
+    struct itimerval timer = {{0, TICK_MICROSECONDS}, {0, TICK_MICROSECONDS}};
+    return setitimer(ITIMER_PROF, &timer, NULL);
+}
+
+void allow_cpu_seconds(double seconds) { ticks_left = seconds > 0 ? seconds * 1e6 / TICK_MICROSECONDS + 1 : 0; }
+
 /* start_limits(the megabytes by which the process may grow) */
 static PyObject *start_limits(PyObject *self, PyObject *megabytes) {
     struct sigaction action = {.sa_handler = on_tick, .sa_flags = SA_RESTART | SA_ONSTACK};
-    struct itimerval timer = {{0, TICK_MICROSECONDS}, {0, TICK_MICROSECONDS}};
     most_kilobytes = peak_kilobytes() + PyLong_AsLong(megabytes) * 1024;
-    if (sigaction(SIGPROF, &action, NULL) || setitimer(ITIMER_PROF, &timer, NULL)) return PyErr_SetFromErrno(PyExc_OSError);
+    if (sigaction(SIGPROF, &action, NULL) || start_limit_timer()) return PyErr_SetFromErrno(PyExc_OSError);
     Py_RETURN_NONE;
 }
 
 /* allow_seconds(of CPU from now on; 0 suspends both limits) */
 static PyObject *allow_seconds(PyObject *self, PyObject *seconds) {
-    double wanted = PyFloat_AsDouble(seconds);
-    ticks_left = wanted > 0 ? wanted * 1e6 / TICK_MICROSECONDS + 1 : 0;
+    allow_cpu_seconds(PyFloat_AsDouble(seconds));
     Py_RETURN_NONE;
 }
 
