@@ -28,7 +28,7 @@ def test_pytests_reporters_see_the_whole_run(planted, tmp_path):
         assert words in run.stdout
     assert "DeprecationWarning: old ways" in run.stdout
     suite = ElementTree.parse(report).getroot()[0]
-    assert (suite.get("tests"), suite.get("failures")) == ("8", "3")
+    assert (suite.get("tests"), suite.get("failures"), suite.get("errors")) == ("8", "1", "2")
     assert suite.find(".//property").get("value") == "0 to 3"
 
 

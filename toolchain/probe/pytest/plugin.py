@@ -82,7 +82,7 @@ class _Housekeeping:
         if hasattr(option, "benchmark_disable") and not option.benchmark_only:
             option.benchmark_disable = True  # times mean nothing here, and --benchmark-enable still wins
         if getattr(option, "maxworkerrestart", 0) is None:
-            option.maxworkerrestart = str(self.orders.max_crashes)
+            option.maxworkerrestart = str(self.orders.max_crashes - 1)
         if self.orders.second_run:  # which must leave the first one's files and verdict
             option.xmlpath, option.maxfail, option.lf, option.stepwise = None, 0, False, False
         yield
