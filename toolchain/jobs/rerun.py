@@ -123,9 +123,10 @@ def run_again(case: Case, way: Again) -> Rerun:
     if description.command:
         now = run_command(settings, description.invocation, description.command)
     else:
+        only = way.tests or description.only
         shard = None if way.tests else description.shard
         jobs = None if way.tests else description.jobs
-        now = run_tests(settings, description.invocation, description.arguments, jobs, shard, way.tests)
+        now = run_tests(settings, description.invocation, description.arguments, jobs, shard, only)
     doubts = stages.work_of(case.finding).doubts(case.finding, now)
     wanted = replace(case.finding, tests=way.tests) if way.tests else case.finding
     return judge_rerun(wanted, case.result, now, had, _attempts(settings.out), doubts)

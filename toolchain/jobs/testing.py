@@ -50,6 +50,7 @@ def run_tests(
         invocation=tuple(invocation),
         arguments=tuple(pytest_args),
         shard=shard,
+        only=None if only is None else tuple(only),
         jobs=jobs,
         expects_tests=not values.test_command,
     )

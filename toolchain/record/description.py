@@ -26,6 +26,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     expects_tests: bool = True
     is_shell: bool = False  # `sanenv env`, where nobody watches and no result is written
     shard: tuple[int, int] | None = None
+    only: tuple[str, ...] | None = None  # the tests that `rerun` chose
     jobs: str | None = None  # of -n
 
 
