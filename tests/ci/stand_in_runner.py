@@ -44,14 +44,14 @@ def read_assignments(path):
 class Service:
     """What outlives a job. Each job starts on an empty machine at the same path, as a hosted one does."""
 
-    def __init__(self, folder, repository, env, github):
+    def __init__(self, folder, repository, env, github, store=None):
         self.repository, self.env, self.github = repository, env, github
         self.machine, self.artifacts, self.caches = (
             folder / "machine",
             folder / "artifacts",
             folder / "caches",
         )
-        self.store = self.machine / "store"
+        self.store = store or self.machine / "store"
 
     def run(self, definition, matrix=None, before=None):
         shutil.rmtree(self.machine, ignore_errors=True)
@@ -152,7 +152,7 @@ class Job:
         entry = self.service.caches / given["key"]
         entry.mkdir(parents=True)  # entries cannot be replaced
         self.saved.append(given["key"].split("-")[2])
-        for path in map(Path, given["path"].splitlines()):
+        for path in (self.workspace / line for line in given["path"].splitlines()):
             if path.exists() and path.is_relative_to(self.service.machine):
                 shutil.copytree(path, entry / path.relative_to(self.service.machine), symlinks=True)
 
@@ -171,3 +171,30 @@ class Job:
 
     def _codeql_action_upload_sarif(self, given):
         self.sarif = (self.workspace / given["sarif_file"]).read_text()
+
+
+def jobs_of(repository, pattern):
+    return yaml.safe_load(next(repository.glob(f".github/workflows/{pattern}")).read_text())["jobs"]
+
+
+def entries(job):
+    return job["strategy"]["matrix"]["include"]
+
+
+def run_gitlab_job(pipeline, kind, given):
+    job = next(
+        job for name, job in pipeline.items() if f"-{kind}-" in f"{name}-" and not name.startswith(".")
+    )
+    while parent := pipeline.get(job.get("extends")):
+        variables = parent.get("variables", {}) | job["variables"]
+        job = parent | job | {"variables": variables, "extends": parent.get("extends")}
+    env = os.environ | given
+    source = f'== "{given.get("CI_PIPELINE_SOURCE")}"'
+    rule = next((rule for rule in job["rules"] if source in rule["if"]), {})
+    for name, value in (job["variables"] | rule.get("variables", {})).items():
+        env[name] = re.sub(r"\$(\$|\w+)", lambda match: env.get(match[1], "$" * (match[1] == "$")), value)
+    script = "\n".join([*job["before_script"], *job["script"]])
+    folder = Path(given["CI_PROJECT_DIR"])
+    return subprocess.run(
+        ["bash", "-ec", script], env=env | given, cwd=folder, capture_output=True, text=True
+    )

@@ -4,13 +4,11 @@ import json
 import os
 import re
 import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 from ci_support import faults_in, serving, write_project
-from stand_in_runner import Service
+from stand_in_runner import Service, entries, jobs_of, run_gitlab_job
 from support import ROOT, sanenv
 from uv import find_uv_bin
 
@@ -39,14 +37,6 @@ def initialised(tmp_path, wheel, *flags, inside="."):
     done = sanenv("ci", "init", "--install", wheel.name, *flags, cwd=project)
     assert done.returncode == 0, done.stderr
     return repository
-
-
-def jobs_of(repository, pattern):
-    return yaml.safe_load(next(repository.glob(f".github/workflows/{pattern}")).read_text())["jobs"]
-
-
-def entries(job):
-    return job["strategy"]["matrix"]["include"]
 
 
 def test_github_job_builds_when_cold_and_then_compiles_no_cpython(tmp_path, prefix, wheel, api, fast_path):
@@ -158,18 +148,3 @@ def stand_in(tmp_path, name, ending="true"):
     program.write_text(f"#!/bin/sh\n{{ printf '%s|' \"$@\"; echo; }} >> '{calls}'\n{ending}\n")
     program.chmod(0o755)
     return calls
-
-
-def run_gitlab_job(pipeline, kind, given):
-    job = next(job for name, job in pipeline.items() if f"-{kind}-" in name and not name.startswith("."))
-    while parent := pipeline.get(job.get("extends")):
-        variables = parent.get("variables", {}) | job["variables"]
-        job = parent | job | {"variables": variables, "extends": parent.get("extends")}
-    env = os.environ | given
-    for name, value in job["variables"].items():
-        env[name] = re.sub(r"\$(\$|\w+)", lambda match: env.get(match[1], "$"), value)
-    script = "\n".join([*job["before_script"], *job["script"]])
-    folder = Path(given["CI_PROJECT_DIR"])
-    return subprocess.run(
-        ["bash", "-ec", script], env=env | given, cwd=folder, capture_output=True, text=True
-    )

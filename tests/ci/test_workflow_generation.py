@@ -6,7 +6,7 @@ import sys
 import pytest
 import yaml
 from ci_support import ADDRESS, write_project
-from stand_in_runner import fill
+from stand_in_runner import entries, fill, jobs_of
 from support import ROOT, need, sanenv
 
 from toolchain.base.errors import ConfigError
@@ -27,6 +27,7 @@ exclude = [{{ recipe = "preload", architecture = "aarch64" }}]
 branches = ["trunk", "release/**"]
 packages = ["libfoo-dev"]
 merge-requests = false
+races = true
 [[tool.sanenv.ci.include]]
 recipe = "tsan"
 architecture = "x86_64"
@@ -86,7 +87,7 @@ def test_the_actions_own_steps_pass_actionlint_and_the_script_shellcheck(tmp_pat
     [
         ("gitlab-ci", ".gitlab/*.yml", 2),
         ("gitlab-ci", ".gitlab-ci.yml", 1),
-        ("github-workflows", ".github/workflows/*.yml", 4),
+        ("github-workflows", ".github/workflows/*.yml", 6),
         ("github-actions", ".github/actions/*/action.yml", 1),
     ],
 )
@@ -103,7 +104,7 @@ def test_users_text_stays_text(repository):
     assert fill(container["options"], {}) == f"--cap-add=SYS_PTRACE {AWKWARD}"
     assert container["volumes"] == ["/a b:/c"]
     assert fill(test["defaults"]["run"]["working-directory"], {}) == "py ${{ x }} [1]"
-    assert test["steps"][0]["with"]["submodules"] == "recursive"
+    assert test["steps"][1]["with"]["submodules"] == "recursive"
 
 
 def test_release_workflow_follows_pins_and_writes_nothing_for_pull_requests(repository):
@@ -180,6 +181,43 @@ def test_edited_files_are_replaced_only_when_asked_and_never_lost(tmp_path):
 
     init(project, recipes=("tsan",), force=True)
     assert "tsan" in tests.read_text() and tests.with_suffix(".yml.orig").read_text() == mine
+
+
+def written(project):
+    return "".join(file.read_text() for file in sorted(project.glob(".git??*/**/*.yml")))
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+def test_new_workflows_go_deeper_and_those_that_are_there_stay_as_they_are(tmp_path, service):
+    new, plain = (write_project(tmp_path / name) for name in ("new", "plain"))
+    init(new, service)
+    assert "--since " in written(new) and "--deep --misuse --fuzz 600" in written(new)
+    assert "--races" not in written(new)
+
+    init(plain, service, since=False, nightly=False)
+    assert init(plain, service, check=True) == 0 and "--deep" not in written(plain)
+    init(plain, service, races=True)
+    assert init(plain, service, check=True) == 0
+    assert "--races" in written(plain) and "--deep" not in written(plain)
+
+
+@pytest.mark.quick
+def test_each_recipe_gets_the_checks_that_it_can_run(tmp_path):
+    init(write_project(tmp_path), "github", recipes=("tsan", "asan-3.14"))
+    (test, _), nightly = (jobs_of(tmp_path, name).values() for name in ("sanenv.yml", "*-nightly.yml"))
+    assert [entry["checks"] for entry in entries(test)] == ["", "--deep --misuse"]
+    assert [entries(job)[0]["recipe"] for job in nightly if "needs" not in job] == ["asan-3.14", "asan-clang"]
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    "line", ['pull-request-checks = ["races"]', 'schedule = "daily"', "fuzz-seconds = -1"]
+)
+def test_wrong_checks_are_refused_before_anything_is_written(tmp_path, line):
+    with pytest.raises(ConfigError, match=f"pyproject.toml.*ci.{line.split()[0]}"):
+        init(write_project(tmp_path, f"[tool.sanenv.ci]\n{line}\n"))
+    assert not (tmp_path / ".github").exists()
 
 
 def test_a_users_gitlab_pipeline_is_left_alone(tmp_path, capsys):

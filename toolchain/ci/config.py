@@ -14,7 +14,16 @@ from toolchain.recipe.tables import Table, convert, tidy_keys
 
 ARCHITECTURES = ("x86_64", "aarch64")
 _OTHER_NAMES = {"amd64": "x86_64", "x64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
-_LISTS = {"recipes", "architectures", "branches", "paths", "packages", "volumes", "runner"}
+_LISTS = {
+    "recipes",
+    "architectures",
+    "branches",
+    "paths",
+    "packages",
+    "volumes",
+    "runner",
+    "pull-request-checks",
+}
 _PACKAGE = re.compile(r"[A-Za-z0-9][A-Za-z0-9+._:-]*")
 
 Shards = Annotated[int, msgspec.Meta(ge=1, le=200)]
@@ -56,6 +65,13 @@ class CiTable(Table, frozen=True):
     sarif: bool = True
     release: bool = True
     merge_requests: bool | None = None
+    # For these three, None keeps what the project's workflows do already.
+    since: bool | None = None
+    nightly: bool | None = None
+    races: bool | None = None
+    pull_request_checks: tuple[str, ...] = ("deep", "misuse")
+    fuzz_seconds: Annotated[int, msgspec.Meta(ge=0)] = 600
+    schedule: Annotated[str, msgspec.Meta(pattern=r"^[\w*/,-]+( [\w*/,-]+){4}\Z")] = "23 3 * * *"
 
 
 def load_ci_table(settings: Settings, flags: Mapping[str, Any] | None = None) -> CiTable:

@@ -11,7 +11,7 @@ from toolchain.base.errors import ConfigError, Exit
 from toolchain.base.files import read_text, write_atomic
 from toolchain.base.text import inert
 from toolchain.ci import gitlab, stamps
-from toolchain.ci.config import load_ci_table
+from toolchain.ci.config import CiTable, load_ci_table
 from toolchain.ci.installation import install_source
 from toolchain.ci.matrix import expand_matrix
 from toolchain.ci.repository import survey_repository
@@ -21,6 +21,11 @@ from toolchain.recipe.settings import Settings
 _NO_SOURCE = """CI does not know yet where to install sanenv from, and its jobs will fail until it does.
   Set install = "git+https://HOST/PATH@COMMIT" (or a wheel's address, or its path in this repository)
   in [tool.sanenv.ci] and run this again; or put that value into a CI variable or secret named SANENV_INSTALL."""
+_OFFERS = {
+    "since": "pull requests get deeper checks, and fail only on the findings that they add",
+    "nightly": "a nightly job runs all the deeper checks, and the fuzzer",
+    "races": "a nightly job looks for data races on free-threaded Python",
+}
 _PUBLISHED_TO = {
     "github": f"on GitHub, in a new pre-release named {TOOLCHAIN_RELEASE} and in every release that you publish",
     "gitlab": "on GitLab, in the project's package registry, with a link from every release",
@@ -45,6 +50,7 @@ def initialise(
     files = (workflows.github() if "github" in services else {}) | (
         workflows.gitlab() if "gitlab" in services else {}
     )
+    decided = {service: workflows.decided(service) for service in services}
     states = {name: stamps.state_of(repository.root / name, text) for name, text in files.items()}
     if check:
         for name, state in states.items():
@@ -66,6 +72,10 @@ def initialise(
         )
     if not workflows.packed and (repository.root / workflows.github_release_file).exists():
         warn(f"no toolchain is to be released any more; remove {workflows.github_release_file}")
+    _explain_checks(decided, table)
+    nightly = workflows.github_nightly_file
+    if "github" in services and nightly not in files and (repository.root / nightly).exists():
+        warn(f"no nightly job is to run any more; remove {nightly}")
     if not install:
         warn(_NO_SOURCE)
     if not force and (kept := [name for name, state in states.items() if state == "edited"]):
@@ -74,6 +84,16 @@ def initialise(
             "To replace them anyway, add --force; your version is then kept beside each as .orig.",
         )
     return Exit.CLEAN
+
+
+def _explain_checks(decided: Mapping[str, CiTable], asked: CiTable) -> None:
+    for key, what in _OFFERS.items():
+        if all(getattr(table, key) for table in decided.values()):
+            say(f"{what}; --no-{key} leaves that out")
+        elif getattr(asked, key) is None:
+            say(f"with --{key}, {what}")
+    if (table := decided.get("gitlab")) and (table.nightly or table.races):
+        say("on GitLab, nightly jobs run once you add a schedule under Build > Pipeline schedules")
 
 
 def _update(root: Path, name: str, text: str, state: stamps.State, *, force: bool) -> None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from toolchain.base.files import shipped
+from toolchain.base.files import read_text, shipped
 from toolchain.base.home import LAYOUT
-from toolchain.ci import gitlab, quoting
+from toolchain.ci import deeper, gitlab, quoting
 from toolchain.ci.config import CiTable
 from toolchain.ci.matrix import Cell, github_entries, slug
 from toolchain.ci.repository import Repository
@@ -47,6 +48,18 @@ class Workflows:
         return f".github/workflows/{self.name}-toolchains.yml"
 
     @property
+    def github_nightly_file(self) -> str:
+        return f".github/workflows/{self.name}-nightly.yml"
+
+    def decided(self, service: str) -> CiTable:
+        """The settings, with what they leave open taken from that service's files."""
+        github = f".github/workflows/{self.name}.yml", self.github_nightly_file
+        paths = (
+            self.repository.root / name for name in (github if service == "github" else [self.gitlab_file])
+        )
+        return deeper.as_decided(self.table, "".join(read_text(path) for path in paths if path.is_file()))
+
+    @property
     def joins_merge_requests(self) -> bool:
         chosen = self.table.merge_requests
         return gitlab.runs_merge_request_pipelines(self.repository.root) if chosen is None else chosen
@@ -64,10 +77,14 @@ class Workflows:
     def github(self) -> dict[str, str]:
         tests, release = f".github/workflows/{self.name}.yml", self.github_release_file
         files = {f"{_ACTION}/{name}": _shipped_text(name) for name in ("action.yml", "bootstrap.sh")}
+        table, shards = self.decided("github"), github_entries(self.cells, sharded=True)
+        if table.since:
+            shards = [entry | {"checks": self._checks()[entry["name"]]} for entry in shards]
         files[tests] = self._render(
             "github-test.yml",
+            table=table,
             paths=self._test_paths(tests, f"{_ACTION}/**"),
-            shards=github_entries(self.cells, sharded=True),
+            shards=shards,
             cells=github_entries(self.cells, sharded=False),
         )
         if self.packed:
@@ -76,12 +93,19 @@ class Workflows:
                 paths=self._pin_paths(release, f"{_ACTION}/**"),
                 cells=github_entries(self.packed, sharded=False),
             )
+        if nightly := self._nightly(table):
+            files[self.github_nightly_file] = self._render(
+                "github-nightly.yml", nightly=nightly, entries_of=partial(github_entries, sharded=False)
+            )
         return files
 
     def gitlab(self) -> dict[str, str]:
-        own = self.gitlab_file, _GITLAB_SCRIPT
+        own, table = (self.gitlab_file, _GITLAB_SCRIPT), self.decided("gitlab")
         text = self._render(
             "gitlab.yml",
+            table=table,
+            checks=self._checks(),
+            nightly=self._nightly(table),
             paths=quoting.gitlab_patterns(self._test_paths(*own)),
             pin_paths=quoting.gitlab_patterns(self._pin_paths(*own)),
             cells=self.cells,
@@ -92,6 +116,14 @@ class Workflows:
             usual_tags=_GITLAB_RUNNERS,
         )
         return {self.gitlab_file: text, _GITLAB_SCRIPT: _shipped_text("bootstrap.sh")}
+
+    def _checks(self) -> dict[str, str]:
+        """A pull request's flags, by entry."""
+        flags = partial(deeper.pull_request_flags, self.table, self.settings)
+        return {cell.name: flags(self.recipes[cell.recipe]) for cell in self.cells}
+
+    def _nightly(self, table: CiTable) -> list[deeper.NightlyJob]:
+        return deeper.nightly_jobs(table, self.settings, self.repository, self.cells, self.recipes)
 
     def _test_paths(self, *own: str) -> list[str]:
         """All but prose, since any other file may take part in the build or the tests."""
@@ -121,7 +153,7 @@ class Workflows:
             patterns += [pattern, f"{pattern}/**"] if (self.repository.root / name).is_dir() else [pattern]
         return patterns
 
-    def _render(self, template: str, **values: Any) -> str:
+    def _render(self, template: str, table: CiTable | None = None, **values: Any) -> str:
         import jinja2
 
         # Both services have a use for braces.
@@ -136,7 +168,7 @@ class Workflows:
         engine.filters |= {"yaml": quoting.yaml, "github": quoting.for_github, "gitlab": quoting.for_gitlab}
         engine.filters |= {"shell": shlex.quote, "pattern": quoting.literal_pattern}
         engine.filters["branch_regex"] = quoting.branch_regex
-        table, repository = self.table, self.repository
+        table, repository = table or self.table, self.repository
         return engine.get_template(f"{template}.j2").render(
             name=self.name,
             table=table,

@@ -45,10 +45,21 @@ def command() -> None:
     default=None,
     help="Whether CI publishes the built interpreters to the project's releases.  [default: release]",
 )
+@click.option(
+    "--since/--no-since",
+    default=None,
+    help="Whether pull requests get deeper checks, and fail only on what they add.  [default: in new workflows]",
+)
+@click.option(
+    "--nightly/--no-nightly",
+    default=None,
+    help="Whether a nightly job runs --deep --misuse --fuzz.  [default: in new workflows]",
+)
+@click.option("--races/--no-races", default=None, help="Whether a nightly job runs --races.")
 @click.option("--force", is_flag=True, help="Replace edited files too, keeping a copy of each.")
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if a file is absent or outdated.")
 def init(project: Path, services: tuple[str, ...], force: bool, check: bool, **flags: Any) -> None:
-    """Write this project's test and release workflows. Lasting choices belong in [tool.sanenv.ci].
+    """Write this project's test, nightly and release workflows. Lasting choices belong in [tool.sanenv.ci].
 
     \b
     Example:
