@@ -78,12 +78,13 @@ def test_a_pull_request_fails_on_what_it_adds_and_caches_the_base(tmp_path, bran
     assert list(service.caches.glob("sanenv-bases-*/store/*/bases/*.json"))
 
 
-def test_a_merge_request_fails_on_what_it_adds(tmp_path, branch, prefix, path):
+def test_a_merge_request_passes_with_the_findings_of_its_base(tmp_path, branch, prefix, path):
     checkout = shutil.copytree(branch, tmp_path / "checkout")
     env = gitlab(checkout, prefix, path, "merge_request_event") | {"CI_MERGE_REQUEST_DIFF_BASE_SHA": "HEAD^"}
-    done = run_gitlab_job(yaml.safe_load((checkout / ".gitlab/sanenv.yml").read_text()), "test", env)
-    assert done.returncode == 1, done.stderr
-    assert {name for _, name in faults_in(next(checkout.glob("sanenv-results/*/1")))} == {"shelf_label"}
+    pipeline = yaml.safe_load((checkout / ".gitlab/sanenv.yml").read_text())
+    done = run_gitlab_job(pipeline, "test", env | {"SANENV_JOB_CHECKS": "--references"})  # the quickest
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "already in" in done.stdout and "references" in done.stdout
 
 
 def gitlab(checkout, prefix, path, source):

@@ -68,7 +68,7 @@ def overview(result: Result) -> list[tuple[str, str]]:
     rows += _mended(result.mended_rules)
     rows += [*_checked(result), *(row for check in CHECKS for row in check.summary(result))]
     if left := sum(map(len, left_by_reason(result).values())):
-        rows.append(("left", f"`sanenv report --left` names the {left:,} that were not checked"))
+        rows.append(("left", f"{left:,} not checked; `sanenv report --left` gives names and reasons"))
     return rows + [("note", note) for note in result.notes]
 
 

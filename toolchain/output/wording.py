@@ -240,7 +240,7 @@ def facts(finding: Finding, most_tests: int) -> list[tuple[str, list[str]]]:
         ("then", [str(finding.details.get("then", ""))]),
         ("tests", tests),
         ("during", [", ".join(finding.phases)]),
-        ("script", [finding.reproducer or ""]),
+        ("script", [f"{finding.reproducer}, in the results folder" if finding.reproducer else ""]),
         ("rerun", [finding.reproduce or ""]),
         ("rule", [rule or ""]),
         ("reason", [finding.reason or ""]),
