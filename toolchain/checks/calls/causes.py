@@ -20,7 +20,10 @@ _OF_THE_LIBRARY = "within the binding library, with no code of the project invol
 def one_per_cause(
     scripts: Sequence[Shown], record: Record, excuse: Callable[[Shown], str | None] = lambda script: None
 ) -> list[Finding]:
-    """Scripts are joined by their `details["cause"]`, and by the function that goes wrong. `excuse` sets one aside."""
+    """Scripts are joined by their `details["cause"]`, and by the function that goes wrong. `excuse` sets one aside.
+
+    A cause may start with its sort and a colon. One function can have faults of two sorts.
+    """
     known = {identify(seen.report) for seen in record.observations}
     by_reason: defaultdict[str | None, list[list[Report]]] = defaultdict(list)
     for script in scripts:
@@ -63,51 +66,53 @@ def _library_excuse(reports: list[Report]) -> str | None:
 
 
 def _keys(reports: list[Report]) -> Iterator[Hashable]:
-    is_leak = reports[0].kind == "leak"
-    if cause := reports[0].details.get("cause"):
+    is_leak, cause = reports[0].kind == "leak", str(reports[0].details.get("cause", ""))
+    sort = _sort(reports)
+    if cause:
         yield cause, is_leak
     for report in reports[:1] if is_leak else reports:
-        yield identify(report)
         frame = place(report)
-        if frame and is_leak:
-            yield frame_name(frame), frame.line
-        elif frame and report.kind == "panic":
-            yield frame.file, frame.line
+        if frame and (is_leak or report.kind == "panic"):
+            yield sort, frame.file, frame.line
         elif frame:
-            yield frame_name(frame)
+            yield sort, frame_name(frame)
         elif is_leak:
-            yield report.details.get("untraversed") or report.details.get("callable"), is_leak
+            yield sort, report.details.get("untraversed") or report.details.get("callable"), is_leak
 
 
 def _joined(faults: list[list[Report]]) -> list[list[list[Report]]]:
+    """An id is in one finding only: that of its plainest script."""
+    sorts: dict[str, str] = {}
     groups: list[tuple[set[Hashable], list[list[Report]]]] = []
-    for reports in faults:
-        keys = set(_keys(reports))
+    for reports in sorted(faults, key=lambda reports: _rank(reports[0])):
+        keys: set[Hashable] = {(id_ := identify(reports[0]))}
+        if sorts.setdefault(id_, _sort(reports)) == _sort(reports):
+            keys.update(_keys(reports))
         same = [one for one in groups if not keys.isdisjoint(one[0])]
         groups = [one for one in groups if keys.isdisjoint(one[0])]
-        groups.append(
-            (
-                keys.union(*(theirs for theirs, _ in same)),
-                [*(one for _, each in same for one in each), reports],
-            )
-        )
+        members = [*(one for _, each in same for one in each), reports]
+        groups.append((keys.union(*(theirs for theirs, _ in same)), members))
     return [members for _, members in groups]
 
 
-def _finding(faults: list[list[Report]]) -> Finding:
-    def rank(report: Report) -> tuple[object, ...]:
-        script = str(report.details.get("script"))
-        is_remote = report.details.get("severity") == "low"
-        return (
-            is_remote,
-            _WORST_FIRST.index(report.sanitizer),
-            not place(report),
-            script.count("\n"),
-            len(script),
-            script,
-        )
+def _sort(reports: list[Report]) -> str:
+    return str(reports[0].details.get("cause", "")).rpartition(": ")[0]
 
-    leading = sorted((reports[0] for reports in faults), key=rank)
+
+def _rank(report: Report) -> tuple[object, ...]:
+    script, is_remote = str(report.details.get("script")), report.details.get("severity") == "low"
+    return (
+        is_remote,
+        _WORST_FIRST.index(report.sanitizer),
+        not place(report),
+        script.count("\n"),
+        len(script),
+        script,
+    )
+
+
+def _finding(faults: list[list[Report]]) -> Finding:
+    leading = sorted((reports[0] for reports in faults), key=_rank)
     whole = combine([group([report])[0] for report in leading])
     lesser = {identify(report) for reports in faults for report in reports}
     return replace(whole, aliases=tuple(sorted({*whole.aliases, *lesser} - {whole.id})))

@@ -23,7 +23,8 @@ from toolchain.run.pytest_runner import Suite
 _OPTIONS = {
     "symbolize": "0",
     "max_allocation_size_mb": "128",
-    "quarantine_size_mb": "16",
+    "quarantine_size_mb": "4",
+    "detect_stack_use_after_return": "0",
     "malloc_context_size": "12",
     "print_legend": "0",
 }

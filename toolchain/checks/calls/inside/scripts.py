@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import gc
 import marshal
 import os
@@ -101,15 +102,15 @@ def _serve(
 
 def _execute(path: str, text: str) -> dict[str, Any]:
     module = sys.modules["__main__"] = ModuleType("__main__")
+    vars(module)["__builtins__"] = builtins
+    size = len(vars(module))
     answer: dict[str, Any] = {"ending": "ended", "hook": None}
     try:
-        exec(compile(text, path, "exec"), vars(module))
+        native.run_code(compile(text, path, "exec"), vars(module))
     except BaseException as error:
         answer |= {"ending": "raised", "fault": fault_in(error), "hook": native.last_hook_left()}
         message = next((one for one in error.args[:1] if type(one) is str), "")
         answer["error"] = f"{type(error).__name__}: {message}"[:500]
-    for name in reversed([name for name in vars(module) if not name.startswith("__")]):
-        vars(module)[name] = None
-    vars(module).clear()
+    native.forget_names(vars(module), size)
     gc.collect()
     return answer

@@ -47,13 +47,15 @@ class _Shrinker:
         for index in reversed(list(self.lines)):
             without([index])
 
-    def simplify(self) -> None:
-        left = _MOST_EDITS
+    def simplify(self) -> bool:
+        """Whether anything changed."""
+        left, before = _MOST_EDITS, self.lines
         for index in reversed(list(self.lines)):
             refused = 0
             while left and (edits := list(_simpler(self.lines[index].text))[refused:]):
                 left -= 1
                 refused += not self.takes(self.lines | {index: self.lines[index]._replace(text=edits[0])})
+        return self.lines != before
 
     def freshen(self) -> bool:
         """For a fault that shows only once an argument has been freed, which a script's constants never are."""
@@ -71,7 +73,8 @@ def shrink(runner: Runner, trial: Trial, symptom: Symptom) -> Shrunk | None:
     shrinker = _Shrinker(runner, trial, symptom)
     if shrinker.takes(shrinker.lines):
         shrinker.drop_lines(trial.at, as_script=True)
-        shrinker.simplify()
+        if shrinker.simplify():
+            shrinker.drop_lines(trial.at, as_script=True)
     elif shrinker.takes(shrinker.lines, as_script=False):
         shrinker.drop_lines(trial.at, as_script=False)
         if not shrinker.freshen():
@@ -117,6 +120,11 @@ def _simpler(text: str) -> Iterator[str]:
                 [one for one in every if one is not gone] for gone in node.keywords
             ]
             yield from (_cut(text, every[0], every[-1], ", ".join(map(of, kept))) for kept in choices)
+        elif (
+            isinstance(node, ast.If) and not node.orelse
+        ):  # only what it guards, without the counting around that
+            for kept in node.body[len(node.body) // 2 :][:1]:
+                yield _cut(text, node, node, of(kept).replace("\n    ", "\n"))
         elif isinstance(node, ast.ClassDef) and len(node.body) > 1:
             for gone in node.body:
                 rows = text.split("\n")

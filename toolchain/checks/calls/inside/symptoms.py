@@ -21,7 +21,7 @@ _ADDRESS = re.compile(r"(?:address|on|malloc\(\)-ed:) (0x[0-9a-f]+)")
 _REFUSED = re.compile(r"failed to allocate (0x[0-9a-f]+) bytes")
 _OUT_OF_MEMORY = ("allocation-size-too-big", "out-of-memory", "requested", "allocator")
 _NEVER_GRANTED = 1 << 44  # bytes; a smaller block may have been refused only because of our limit
-_DEPTH = 3
+_DEPTH = 2
 
 _is_own = cache(errors.is_own)
 
@@ -44,14 +44,15 @@ def reported(log: str) -> list[Seen]:
     starts, seen = list(_REPORT.finditer(log)), []
     for start, following in zip(starts, [*starts[1:], None], strict=False):
         text = log[start.start() : following.start() if following else None]
-        places, address = _places(text), _ADDRESS.search(text[:300])
+        places = _places(text.partition("\n\n")[0]) or _places(text)[:1]
+        address = _ADDRESS.search(text[:300])
         if (
             start[2] == "stack-overflow"
         ):  # it may end anywhere in the cycle; without ours, the cycle is CPython's
             cycle = sorted({place for place in places if places.count(place) > 2})
             seen += [Seen(Symptom(start[2], tuple(cycle[:1])))] * bool(cycle)
         elif start[1]:
-            seen.append(Seen(Symptom("undefined", (start[1], *places[1 : _DEPTH - 1]))))
+            seen.append(Seen(Symptom("undefined", (start[1], *places[1:_DEPTH]))))
         elif start[2] not in _OUT_OF_MEMORY:
             seen.append(
                 Seen(Symptom(start[2], tuple(places[:_DEPTH])), int(address[1], 16) if address else 0)
@@ -63,7 +64,7 @@ def leaked(log: str) -> Iterator[tuple[int, Symptom]]:
     """What a leak check wrote, each with the context in which it was allocated."""
     mark = NOTE_MARK.decode()
     records = _LEAK.split(log)[1:]
-    places = cache(lambda index: tuple(_places(records[index])[: _DEPTH - 1]) if index < len(records) else ())
+    places = cache(lambda index: tuple(_places(records[index])[:_DEPTH]) if index < len(records) else ())
     for line in log.splitlines():
         for group in loads(line[len(mark) :]).get("groups", ()) if line.startswith(mark) else ():
             if group["roots"] and not (group["inherited"] or group["excuse"] or group["importing"]):
@@ -74,7 +75,7 @@ def raised(kind: str, error: BaseException, name: str) -> Symptom:
     """Of a SystemError or a panic that came from a statement about this callable."""
     stack = errors.system_error_stack() if kind == "system-error" else ()
     places = [f"{module.rpartition('/')[2]}+{offset:#x}" for module, offset in stack if _is_own(module)]
-    return Symptom(kind, tuple(places[: _DEPTH - 1]) or (name,), gist(str(error)))
+    return Symptom(kind, tuple(places[:_DEPTH]) or (name,), gist(str(error)))
 
 
 def _places(text: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import gc
 import marshal
 import mmap
@@ -32,7 +33,7 @@ NOTES = "_notes"  # a list that statements may add to
 
 _BATCH = 1500
 _NAP, _NAPS = 0.15, 3  # a trial that sleeps through so many is blocked
-_MOST_COMPILED = 20_000
+_MOST_COMPILED = 5000
 _REFUSALS = ("bad_alloc", "bad_array_new_length", "memory allocation of ")
 _STANDS_ALONE = re.compile(rf"(?:[(\[{{=]|[,:=] |return ){re.escape(HOLE)}(?:[)\]}},:]|$)", re.MULTILINE)
 _main = sys.modules["__main__"]
@@ -92,11 +93,11 @@ class Runner:
         self.seconds = 0.4  # of CPU, for a trial
         self.count = 0  # of trials
         self.lapse = ""  # why a leak check could not be made
-        self.is_wanted: Callable[[Trial], bool] = lambda trial: True  # asked again after each death
+        self.is_wanted: Callable[[Trial], bool] = lambda trial: True  # asked again in the fork
         self._sees_leaks = any(isinstance(watcher, leaks.Leaks) for watcher in watchers.active)
         self._compiled: dict[str, bytes] = {}
-        # The fork's own account: which trial and line it is at, and after which trials the heap had grown.
-        self._shared = memoryview(mmap.mmap(-1, 4 * (_BATCH + 2))).cast("i")
+        # The fork's own account: its trial and line, after which trials the heap had grown, and how many it ran.
+        self._shared = memoryview(mmap.mmap(-1, 4 * (_BATCH + 3))).cast("i")
         native.note_system_errors()
 
     def run(
@@ -105,24 +106,29 @@ class Runner:
         """Those that went wrong, or all. A trial's leaks may come later, in an outcome of their own."""
         waiting, unchecked = filter(lambda trial: self.is_wanted(trial), trials), list[Trial]()
         while batch := list(islice(waiting, _BATCH)):
+            if len(self._compiled) > _MOST_COMPILED:
+                self._compiled.clear()
+            self._compile(batch)
             while batch:
                 outcomes, done = self._in_one_fork(batch, tells_all, checks_leaks, False)
-                self.count += done
+                self.count += self._shared[-1]
                 if checks_leaks and done - 1 in outcomes and outcomes[done - 1].ending != "ended":
                     unchecked += [batch[index] for index in range(done - 1) if self._shared[index + 2]]
                 yield from ((batch[index], outcome) for index, outcome in sorted(outcomes.items()))
-                batch = list(filter(self.is_wanted, batch[done:]))
+                batch = batch[done:]
             if len(unchecked) >= _BATCH:
                 yield from self._leaks_of(unchecked)
         yield from self._leaks_of(unchecked)
 
     def alone(self, trial: Trial, *, checks_leaks: bool, as_script: bool = True) -> Outcome:
         """In a script, each constant lives to the end."""
+        self._compile([trial])
         return self._in_one_fork([trial], True, checks_leaks, as_script)[0][0]
 
     def _leaks_of(self, trials: list[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         """A death took them with it."""
         while trials and self._sees_leaks:
+            self._compile(trials[:_BATCH])
             outcomes, done = self._in_one_fork(trials[:_BATCH], False, True, False)
             if done - 1 in outcomes and outcomes[done - 1].ending != "ended":  # from what came before it
                 del trials[done - 1]
@@ -137,8 +143,6 @@ class Runner:
 
     def _compile(self, trials: Sequence[Trial]) -> None:
         """Kept marshalled, so that each run gets constants of its own, which it can free or leak."""
-        if len(self._compiled) > _MOST_COMPILED:
-            self._compiled.clear()
         for line in {line for trial in trials for line in trial.lines}:
             for text in (line.text, line.filling):
                 if text and isinstance(text, str) and text not in self._compiled:
@@ -152,8 +156,7 @@ class Runner:
         self, trials: Sequence[Trial], tells_all: bool, checks_leaks: bool, as_script: bool
     ) -> tuple[dict[int, Outcome], int]:
         """With the number of trials that had their turn."""
-        self._compile(trials)
-        self._shared[0] = -1
+        self._shared[0], self._shared[-1] = -1, 0
         outcomes: dict[int, Outcome] = {}
         log_end, is_finished = 0, False
         with Fork(
@@ -212,11 +215,14 @@ class Runner:
         sys.unraisablehook = lambda unraisable: None
         module = sys.modules["__main__"] = ModuleType("__main__")  # where pickle looks for a trial's classes
         space, contexts, log_size, has_grown = vars(module), [], 0, False
-        space.update(self.namespace)
+        space.update(self.namespace, __builtins__=builtins)
         for index, trial in enumerate(trials):
             contexts.append(_native.new_context())
             _native.enter(contexts[-1], False)
-            self._shared[0] = index
+            self._shared[0], self._shared[index + 2] = index, False
+            if not self.is_wanted(trial):
+                continue
+            self._shared[-1] += 1
             self.containment.allow(self.seconds)
             native.mark_heap()
             answer = self._execute(trial, space, as_script, tells_all, parent if len(trials) == 1 else None)
@@ -253,7 +259,7 @@ class Runner:
             if tells_all:
                 notes.append(number)
             try:
-                exec(code, space)
+                native.run_code(code, space)
             except BaseException as error:
                 if kind := fault_in(error):
                     fault = tuple(symptoms.raised(kind, error, line.callable))
@@ -263,11 +269,7 @@ class Runner:
                     parent.tell(("raised", raised))
             del code
         told = list(notes)
-        names = list(space)[size:]
-        for name in reversed(names):
-            space[name] = None
-        for name in names:
-            space.pop(name, None)
+        native.forget_names(space, size)
         return (raised, told, fault) if tells_all or fault else None
 
     def _fill(self, filling: str | bytes, space: dict[str, Any]) -> Any:

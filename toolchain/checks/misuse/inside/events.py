@@ -4,7 +4,7 @@ from ....probe.protocol import Event
 
 PASS = "misuse"
 RECORDING = "recording.calls"  # in the pass's folder
-BARE = "not initialised"  # the start of a cause
+BARE = "not initialised:"  # the start of a cause
 
 
 class Planned(Event, tag="misuse-planned"):

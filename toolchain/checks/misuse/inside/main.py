@@ -45,11 +45,6 @@ class Exploration:
         for name in self.suspects.left:
             self.uses.forget(name)
         allowed = self._allowed_settings()
-        deep = [
-            one.key
-            for one, outcome in self._all(self._each(values.circular))
-            if _noticed_circle(one, outcome)
-        ]
         spied = [
             pair
             for pair in self.runner.run(self._each(reentry.spies), tells_all=True, checks_leaks=False)
@@ -57,6 +52,11 @@ class Exploration:
         ]
         for one, outcome in self.runner.run(self._variations(allowed, spied)):
             self.suspects.consider(one, outcome)
+        deep = [
+            one.key
+            for one, outcome in self._all(self._each(values.circular))
+            if _noticed_circle(one, outcome)
+        ]
         self.runner.seconds *= 10
         for one, outcome in self.runner.run(deep, checks_leaks=False):  # type: ignore[arg-type]
             self.suspects.consider(one, outcome)

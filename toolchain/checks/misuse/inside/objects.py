@@ -34,7 +34,7 @@ def settings(uses: Uses, kind: Class) -> Iterator[Trial]:
                     if text.startswith("del")
                     else f"set to {text.partition(' = ')[2].format('the object itself')}"
                 )
-                words, cause = f"{member.target} was {what}", f"{member.name} {what.split()[0]}"
+                words, cause = f"{member.target} was {what}", f"attribute: {member.name} {what.split()[0]}"
                 varied = Line(text.format(held.variable), member.name)
                 yield Trial(
                     (*lines(held.steps), varied),
@@ -170,10 +170,10 @@ def _initialised_again(uses: Uses, kind: Class, held: Held, calls: list[Call]) -
             line(again),
             lines(call.after),
             "__init__ was called again",
-            f"{kind.name}.__init__ again",
+            f"initialised again: {kind.name} again",
         )
     for index, (use, words) in enumerate(ways(held.variable)):
-        words, cause = f"__init__ {words}", f"{kind.name}.__init__ {words.rpartition(' ')[2]}"
+        words, cause = f"__init__ {words}", f"initialised again: {kind.name} {words.rpartition(' ')[2]}"
         before = (*lines(held.steps), *use.set_up)
         first = Trial((*before, line(use.step)), len(before), kind.name, words, held.test, cause)
         yield first
@@ -220,11 +220,13 @@ def _in_pairs(uses: Uses, kind: Class, calls: list[Call]) -> Iterator[Trial]:
                 use.set_up,
                 line(use.step),
                 f"{named(call.step)} came after {use.name}",
-                f"after {use.step.callable}",
+                f"order: after {use.step.callable}",
             )
             for failing in islice(_refused(use), 1 if rank < 12 else 0):
                 words = f"{named(call.step)} came after {use.name} had failed"
-                yield _interposed(call, use.set_up, line(failing.step), words, f"after {use.step.callable}")
+                yield _interposed(
+                    call, use.set_up, line(failing.step), words, f"order: after {use.step.callable}"
+                )
         if call.step.form == "method":
             use = rebound(call, call.subject)
             varied = Line(repeated(use), call.step.callable)
@@ -286,7 +288,7 @@ def _outlived(uses: Uses, kind: Class, held: Held, calls: list[Call]) -> Iterato
                 before = (*lines(owner.steps), *set_up, *start)
                 for ending in filter(None, endings):
                     cause = (
-                        f"{making.callable} outlived"
+                        f"order: {making.callable} outlived"
                         if "memoryview" not in what
                         else f"{change.callable} viewed"
                     )

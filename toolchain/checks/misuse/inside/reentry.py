@@ -29,7 +29,6 @@ _METHODS = {
         for name, sign in (("eq", "=="), ("ne", "!="), ("lt", "<"), ("gt", ">"))
     },
     "__index__": ("", "{}"),
-    "__fspath__": ("", "{}"),
     "__getitem__": ("key", "{}[key]"),
     "__contains__": ("key", "key in {}"),
     "__buffer__": ("flags", "memoryview({})"),
@@ -87,15 +86,8 @@ def spy(value: Any, is_subclass: bool, notes: list[Any]) -> Any:
     def noting(name: str) -> Any:
         def method(self: Any, *args: Any, **keywords: Any) -> Any:
             notes.append(name)
-            return (
-                value
-                if name == "__fspath__"
-                else memoryview(value)
-                if name == "__buffer__"
-                else bool(value)
-                if name == "__bool__"
-                else getattr(value, name)(*args, **keywords)
-            )
+            plainly = {"__buffer__": memoryview, "__bool__": bool}.get(name)
+            return plainly(value) if plainly else getattr(value, name)(*args, **keywords)
 
         return method
 
@@ -103,14 +95,9 @@ def spy(value: Any, is_subclass: bool, notes: list[Any]) -> Any:
         notes.append(f".{name}")
         raise AttributeError(name)
 
-    has = [
-        name
-        for name in (*_METHODS, *_NAMED)
-        if getattr(type(value), name, None) and (is_subclass or name != "__buffer__")
-    ]
-    has += ["__bool__"] * (not is_subclass) + ["__buffer__"] * (
-        isinstance(value, bytes | bytearray) and not is_subclass
-    )
+    own = {name for base in type(value).__mro__ for name, member in vars(base).items() if member is not None}
+    own |= set() if is_subclass else {"__bool__", *["__buffer__"] * isinstance(value, bytes | bytearray)}
+    has = [name for name in (*_METHODS, *_NAMED) if name in own]
     members = {name: noting(name) for name in has} | {
         "__getattr__": missing,
         "__del__": lambda self: notes.append("__del__"),
@@ -274,8 +261,11 @@ class _Meddler:
                 for use, action in actions[:4] + actions[-2:] if self.name == "__del__" else actions:
                     whom = "the same object" if variable == call.subject else "another argument"
                     words = f"calls {use.name} on {whom}"
-                    one = self._trial(use.set_up, action, self.step, ending, words, "")
-                    yield one._replace(cause=f"{call.classes[variable]} re-entered from {self.name}")
+                    set_up = use.set_up
+                    if use.step.values and self.name != "__del__":  # it may well ask for this method in turn
+                        set_up, action = (*set_up, Line("busy = []")), _unless_busy(action)
+                    one = self._trial(set_up, action, self.step, ending, words, "")
+                    yield one._replace(cause=f"re-entry: {call.classes[variable]} from {self.name}")
         if call.step.form == "function" and self.name != "__del__" and not call.before:
             again = Use((), call.step).action
             yield self._trial((), again, self.step, after, "makes the same call again", "re-entered")
@@ -330,6 +320,10 @@ class _Meddler:
         methods = [function(name, [f"return {self._answer(name) or None}"]) for name in needed]
         body = "\n\n".join([*methods, own]).replace("\n", "\n    ").replace("\n    \n", "\n\n")
         return f"class Odd{f'({self.spied.base})' * bool(self.spied.base)}:\n    {body}"
+
+
+def _unless_busy(action: str) -> str:
+    return "\n    ".join(["if not busy:", "busy.append(1)", *action.split("\n"), "busy.pop()"])
 
 
 def _content(value: Value) -> str:

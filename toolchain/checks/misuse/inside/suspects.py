@@ -19,7 +19,8 @@ KEEPS_HANGING = "waits or works for too long"
 _NO_ADDRESS = 0x2AAA12345000  # nothing is mapped there
 _NUMBER = re.compile(r"(?<![\w.'\"\\])(?:-?\d+\*\*\d+(?: [-+] 1)?|-?\d+|True)(?![\w.'\"])")
 _CALLERS_OF_A_PLACE, _PLACES_OF_A_CAUSE, _SECOND_CHANCES = 3, 5, 3
-_MOST_HANGS, _MOST_DEATHS = 8, 40
+# After so many, a family has no more turns. It takes fewer if its trials would all show one fault.
+_MOST_ENDINGS = {("hung", True): 3, ("hung", False): 8, ("died", True): 8, ("died", False): 24}
 _LONGEST_VALUE = 60
 
 
@@ -44,11 +45,7 @@ class Suspects:
         if not self._fatal:
             return True
         key = trial.key if type(trial.key) is tuple else ()
-        return (
-            key not in self._fatal
-            and key[:3] not in self._fatal
-            and (trial.callable, trial.cause) not in self._fatal
-        )
+        return self._fatal.isdisjoint((key, key[:3], _family(trial)))
 
     def consider(self, trial: Trial, outcome: Outcome) -> None:
         self._learn(trial, outcome)
@@ -66,20 +63,13 @@ class Suspects:
             return
         key = trial.key if type(trial.key) is tuple else ()
         self._fatal.update([key] if key else [])
-        self._counts.update([(outcome.ending, trial.callable, trial.cause), (outcome.ending, trial.callable)])
+        self._counts.update([(outcome.ending, _family(trial)), (outcome.ending, key[:3])])
         if outcome.ending == "hung" and key[2:3] in ((HUGE,), ("nesting",), ("long",)):
-            self._counts["slow", key[:3]] += 1
-            self._fatal.update([key[:3]] * (self._counts["slow", key[:3]] > 1))
-        elif self._counts[outcome.ending, trial.callable, trial.cause] >= (
-            3 if outcome.ending == "hung" and trial.cause else _MOST_DEATHS
-        ):
-            self._fatal.add((trial.callable, trial.cause))
-        elif (
-            outcome.ending == "hung"
-            and self._counts["hung", trial.callable] >= _MOST_HANGS
-            and not trial.cause
-        ):
-            self.left[trial.callable] = KEEPS_HANGING
+            self._fatal.update([key[:3]] * (self._counts["hung", key[:3]] > 1))
+        elif self._counts[outcome.ending, _family(trial)] >= _MOST_ENDINGS[outcome.ending, bool(trial.cause)]:
+            self._fatal.add(_family(trial))
+            if outcome.ending == "hung" and not trial.cause:
+                self.left[trial.callable] = KEEPS_HANGING
 
     def _takes_address(self, trial: Trial, outcome: Outcome) -> bool:
         """Whether the fault follows a number that is passed, to whichever address that names."""
@@ -146,6 +136,10 @@ class Suspects:
             cause=trial.cause * is_varied,
         )
         self._found.append((suspect, symptom, shrunk.lines))
+
+
+def _family(trial: Trial) -> str:
+    return trial.cause or f"{trial.callable} {type(trial.key).__name__}"
 
 
 def _words(trial: Trial) -> str:
