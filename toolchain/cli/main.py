@@ -20,7 +20,7 @@ from toolchain.base.errors import Exit, SanenvError, suggest
 from toolchain.base.text import inert
 
 COMMANDS = (
-    "test", "rerun", "debug", "bisect", "build", "run", "env", "report", "suppress", "recipe", "profile", "cache", "ci",
+    "test", "rerun", "debug", "reproduce", "bisect", "build", "run", "env", "report", "suppress", "recipe", "profile", "cache", "ci",
     "doctor",
 )  # fmt: skip
 

@@ -229,6 +229,7 @@ def facts(finding: Finding, most_tests: int) -> list[tuple[str, list[str]]]:
     names = [str(frame.function) for frame in (*calls, *calls[:1])]
     takes = severity.of(finding).takes
     rows = [
+        ("varied", [str(finding.details.get("varied", ""))]),
         ("takes", [takes if takes not in sentence(finding) else ""]),
         ("owner", [whose if (whose := owners.owner(finding)) not in _PLAIN_OWNERS else ""]),
         ("cycle", [" -> ".join(names if len(names) <= _LONGEST_CYCLE else [*names[:_LONGEST_CYCLE], "..."])]),
