@@ -20,8 +20,8 @@ from toolchain.base.errors import Exit, SanenvError, suggest
 from toolchain.base.text import inert
 
 COMMANDS = (
-    "test", "rerun", "debug", "reproduce", "bisect", "build", "run", "env", "report", "suppress", "recipe", "profile", "cache", "ci",
-    "doctor",
+    "test", "rerun", "debug", "reproduce", "bisect", "build", "run", "env", "report", "suppress",
+    "recipe", "profile", "cache", "ci", "doctor",
 )  # fmt: skip
 
 _SYSTEM_REMEDIES = {
