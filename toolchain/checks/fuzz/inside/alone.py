@@ -1,0 +1,44 @@
+"""Runs each fault that the search met alone, with every check on, and drops the statements that it does not take."""
+
+from __future__ import annotations
+
+import gc
+import marshal
+
+from ....probe import journal, process
+from ....probe.trials.containment import Containment
+from ...calls.inside.events import INPUT
+from ...calls.inside.shrinking import shrink
+from ...calls.inside.symptoms import Symptom
+from ...calls.inside.trials import Line, Runner, Trial
+from .events import FaultShrunk
+from .harnesses import imported
+
+_SECONDS = 5
+
+
+def main() -> None:
+    with open(f"{process.folder}/{INPUT}", "rb") as stream:
+        orders = marshal.loads(stream.read())
+    process.leave_checks_to_forks()
+    containment = Containment(is_optional=orders["uncontained"])
+    if not containment.prove():
+        return
+    runner = Runner(containment, imported(orders["imports"]))
+    runner.seconds = _SECONDS
+    gc.collect()
+    gc.freeze()
+    known: set[Symptom] = set()
+    for number, name, texts, place in orders["faults"][process.lane[0] :: process.lane[1]]:
+        lines = tuple(Line(text, name) for text in texts)
+        for times in (1, 2):  # one call may leave what the next trips over
+            trial = Trial(lines * times, place + len(lines) * (times - 1), name)
+            if symptoms := runner.alone(trial, checks_leaks=True).symptoms:
+                break
+        new = [symptom for symptom in symptoms if symptom not in known]
+        known.update(new)
+        if new and (short := shrink(runner, trial, new[-1])):
+            sources = tuple(line.source for line in short.lines)
+            journal.write(FaultShrunk(number=number, lines=sources, raising=short.raising))
+        else:
+            journal.write(FaultShrunk(number=number, is_repeat=bool(symptoms) and not new))
