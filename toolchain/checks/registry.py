@@ -18,6 +18,7 @@ _FOLDERS = (
     "references",
     "calls",
     "misuse",
+    "fuzz",
     "races",
     "coverage",  # last, so that it counts the lines of every pass
 )
