@@ -105,6 +105,8 @@ def _worst(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | 
         message = "std::bad_alloc was thrown and never caught, which ends the process."
         report = replace(report, sanitizer="python", kind="uncaught-exception", message=message)
         details = {"blamed": frame_name(_entry(failure.frames))}
+    elif report.kind == "panic" and reason:  # its id is not to be that of the project's own panic there
+        details["blamed"] = reason
     elif report.kind in ("unreleased-buffer", "panic"):
         details["blamed"] = frame_name(calling_frame(report.stacks[0].frames))
     elif report.kind == "leak":

@@ -138,7 +138,8 @@ def _blocks(reports: Iterable[Report]) -> Counter[str]:
 def _broken_rules(tried: Tried, trials: Record, *, is_explained: bool) -> Iterator[Report]:
     if tried.panic_at:
         panic = broken_rule("panic", trials.stacks[tried.panic_at].frames)
-        yield replace(panic, message=f"{panic.message} It said: {tried.panic_message}")
+        said = tried.panic_message.partition("PyErr {")[0].partition("\n")[0].rstrip(": ")
+        yield replace(panic, message=f'{panic.message} It said "{said}".') if said else panic
     elif tried.complaint:
         yield broken_rule(tried.complaint)
     if tried.open_view:
