@@ -51,8 +51,8 @@ class Injected(msgspec.Struct, frozen=True, kw_only=True):
     file: str | None = None
     line: int | None = None
     # What makes it fail in real life: an exception from Python code, text with a lone surrogate, an integer that
-    # is too large, or only running out of memory.
-    cause: Literal["exception", "memory", "surrogate", "overflow"] = "memory"
+    # is too large, bytes that are no text, or only running out of memory.
+    cause: Literal["exception", "memory", "surrogate", "overflow", "bytes"] = "memory"
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):

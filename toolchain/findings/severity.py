@@ -18,7 +18,11 @@ from toolchain.findings.model import SEVERITIES, Finding, Report, Severity
 _MILD_ADDRESS = re.compile(
     r"odr-violation|.*-mismatch|.*-param-overlap|invalid-.*|allocation-size-too-big|(?:c|p?v|reallocarray-)?alloc-overflow"
 )
-_CAUSES = {"surrogate": "only text with a lone surrogate", "overflow": "only an integer that is too large"}
+_CAUSES = {
+    "surrogate": "only text with a lone surrogate",
+    "bytes": "only bytes that are no valid text",
+    "overflow": "only an integer that is too large",
+}
 _OUT_OF_MEMORY = ("out-of-memory", "rss-limit-exceeded")
 _MILD_THREAD = re.compile(r"lock-order|thread-leak|.*mutex|signal-|errno-")
 _GRAVE_UNDEFINED = ("bounds", "object-size", "integer-divide-by-zero", "unreachable", "return")
