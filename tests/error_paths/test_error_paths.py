@@ -18,6 +18,7 @@ FAULTS = {
     "view_left_open": ("unreleased-buffer", "view_left_open", "PyUnicode_DecodeLatin1", "memory"),
     "retained_too_early": ("leak", "retained_too_early", "PyLong_FromVoidPtr", "memory"),
     "text_unchecked": ("segv", "text_unchecked", "PyUnicode_AsUTF8", "surrogate"),
+    "decoding_unchecked": ("segv", "decoding_unchecked", "PyUnicode_FromString", "bytes"),
     "size_unchecked": ("result-with-exception", "size_unchecked", "PyLong_AsSsize_t", "overflow"),
     "exception_escapes": ("uncaught-exception", "exception_escapes", "operator new", "memory"),
     "first_array_lost": ("leak", "first_array_lost", "operator new[]", "memory"),
@@ -77,7 +78,7 @@ def test_there_is_no_other_finding_and_a_plain_one_is_not_repeated(faults):
     assert [finding["function"] for finding in faults.findings if not finding.get("injected")] == [
         "always_leaks"
     ]
-    assert faults.counts == {"passed": 17}
+    assert faults.counts == {"passed": 18}
 
 
 def test_what_needs_only_an_argument_comes_before_what_needs_memory_to_run_out(faults):

@@ -140,6 +140,12 @@ FUNCTION(ok_ascii_text) {
     return PyBool_FromLong(*PyUnicode_AsUTF8(argument) == *PyUnicode_AsUTF8(constant));
 }
 
+FUNCTION(decoding_unchecked) {
+    if (!PyBytes_Check(argument)) return PyErr_Format(PyExc_TypeError, "bytes");
+    Py_DECREF(PyUnicode_FromString(PyBytes_AS_STRING(argument))); /* fails: decoding_unchecked */
+    Py_RETURN_NONE;
+}
+
 FUNCTION(size_unchecked) {
     if (!PyLong_CheckExact(argument)) return PyErr_Format(PyExc_TypeError, "a number");
     return PyBool_FromLong(PyLong_AsSsize_t(argument)); /* fails: size_unchecked */
@@ -171,7 +177,8 @@ static PyMethodDef methods[] = {
     ENTRY(silent_caller), ENTRY(hash_unchecked), ENTRY(ok_hash_of_exact_string), ENTRY(answer_unchecked),
     ENTRY(view_left_open), ENTRY(ok_view_closed), ENTRY(ok_shrinks), ENTRY(ok_open), ENTRY(ok_use), ENTRY(ok_close),
     ENTRY(item_unchecked), ENTRY(always_leaks), ENTRY(spins), ENTRY(never_called), ENTRY(ok_retain), ENTRY(ok_release),
-    ENTRY(retained_too_early), ENTRY(text_unchecked), ENTRY(ok_ascii_text), ENTRY(size_unchecked), ENTRY(ok_new_type), {NULL},
+    ENTRY(retained_too_early), ENTRY(text_unchecked), ENTRY(ok_ascii_text), ENTRY(size_unchecked), ENTRY(ok_new_type),
+    ENTRY(decoding_unchecked), {NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "in_c", NULL, -1, methods};
 

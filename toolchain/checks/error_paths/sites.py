@@ -13,6 +13,7 @@ from toolchain.findings.model import Frame, Injected
 _RUNS_PYTHON = re.compile(
     r"_?Py(?:Object_(?:Call|Vectorcall|[GS]etAttr|[GS]etItem|GetIter|Str$|Repr|Format|RichCompare)|Iter_Next)"
 )
+_DECODES = re.compile(r"PyUnicode_(?:From|Decode)|PyBytes_")
 _NEEDS_UTF8 = re.compile(r"PyUnicode_AsUTF8")
 
 
@@ -25,9 +26,9 @@ def calling_frame(frames: Sequence[Frame]) -> Frame:
 
 def injected_at(call: str, cause: str, frames: Sequence[Frame]) -> Injected:
     frame = calling_frame(frames)
-    takes: Literal["exception", "memory", "surrogate", "overflow"] = "exception"
+    takes: Literal["exception", "memory", "surrogate", "overflow", "bytes"] = "exception"
     if cause == "value" or _NEEDS_UTF8.match(call):
-        takes = "surrogate" if call.startswith("PyUnicode_") else "overflow"
+        takes = "bytes" if _DECODES.match(call) else "surrogate" if "Unicode" in call else "overflow"
     elif cause == "memory" and not _RUNS_PYTHON.match(call):
         takes = "memory"
     return Injected(call=call, function=frame.function, file=frame.file, line=frame.line, cause=takes)

@@ -67,6 +67,10 @@ def test_text_unchecked():
     assert in_c.text_unchecked(["text"])
 
 
+def test_decoding_unchecked():
+    in_c.decoding_unchecked(b"text")
+
+
 def test_size_unchecked():
     assert in_c.size_unchecked(3)
 

@@ -28,7 +28,7 @@ int is_plain_value(PyObject *object) {
     PyTypeObject *type = object ? Py_TYPE(object) : NULL;
     return object == Py_None || type == &PyBool_Type || type == &PyLong_Type || type == &PyFloat_Type ||
            type == &PyUnicode_Type || type == &PyBytes_Type || type == &PyTuple_Type || type == &PyList_Type ||
-           type == &PyDict_Type || type == &PySet_Type;
+           type == &PyDict_Type || type == &PySet_Type || type == &PyFrozenSet_Type || type == &PyBaseObject_Type;
 }
 
 /* A frame does not say how full its stack is, so this may be stale. */

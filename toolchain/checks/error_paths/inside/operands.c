@@ -3,6 +3,8 @@
    the project lets it through to the same call, then that call can really fail. Each wrapper ends in a tail call. */
 #include "error_paths.h"
 
+#include <stddef.h>
+
 /* symbol, and which of its arguments a, b and c may bring Python code */
 #define PROTOCOL_CALLS(X)                                                                                           \
     X(PyObject_IsTrue, a) X(PyObject_Not, a) X(PyObject_Hash, a) X(PyObject_Size, a) X(PyObject_Str, a)             \
@@ -32,7 +34,13 @@
     X(PyLong_AsVoidPtr, void *, PyLong_Type, 1, 0) X(PyNumber_AsSsize_t, void *, PyLong_Type, b, 1)                 \
     X(PyLong_AsInt32, void *, PyLong_Type, 1, 1) X(PyLong_AsInt64, void *, PyLong_Type, 1, 1)                       \
     X(PyLong_AsUInt32, void *, PyLong_Type, 1, 1) X(PyLong_AsUInt64, void *, PyLong_Type, 1, 1)                     \
+    X(PyBytes_AsStringAndSize, void *, PyBytes_Type, !c, 0)                                                         \
     X(PyLong_AsDouble, double, PyLong_Type, 1, 0) X(PyFloat_AsDouble, double, PyLong_Type, 1, 1)
+
+/* symbol, and whether it refuses bytes that are no text. `a` points to the content of what may be a bytes object. */
+#define DECODERS(X)                                                                   \
+    X(PyUnicode_FromString, 1) X(PyUnicode_FromStringAndSize, b)                      \
+    X(PyUnicode_DecodeUTF8, b && IS_STRICT(c)) X(PyUnicode_DecodeASCII, b && IS_STRICT(c))
 
 /* Addresses are inverted, or LSan would follow them. */
 static uintptr_t hidden_odd_value, hidden_iterator, hidden_iterable;
@@ -47,17 +55,30 @@ static uintptr_t hidden_odd_value, hidden_iterator, hidden_iterable;
     }
 PROTOCOL_CALLS(PROTOCOL_WRAPPER)
 
+static void meet_value(const char *call, PyObject *value, NativeFrame *frame) {
+    note_operand(VALUE, call, value, frame);
+    if (hidden_odd_value == ~(uintptr_t)value) must_fail(VALUE, call, frame);
+}
+
 #define CONVERSION_WRAPPER(symbol, Result, type, refuses, runs_python)                \
     static Result (*real_##symbol)(PyObject *, PyObject *, PyObject *);               \
     static Result wrapped_##symbol(PyObject *a, PyObject *b, PyObject *c) {           \
         if (watching_calls && is_plain_value(a)) {                                    \
             if (runs_python) note_operand(OPERAND, #symbol, a, HERE);                 \
-            if (Py_TYPE(a) == &type && (refuses)) note_operand(VALUE, #symbol, a, HERE); \
-            if (hidden_odd_value == ~(uintptr_t)a && (refuses)) must_fail(VALUE, #symbol, HERE); \
+            if (Py_TYPE(a) == &type && (refuses)) meet_value(#symbol, a, HERE);       \
         }                                                                             \
         return real_##symbol(a, b, c);                                                \
     }
 CONVERSIONS(CONVERSION_WRAPPER)
+
+#define DECODER_WRAPPER(symbol, refuses)                                              \
+    static void *(*real_##symbol)(char *, size_t, char *);                            \
+    static void *wrapped_##symbol(char *a, size_t b, char *c) {                       \
+        if (watching_calls && a && (refuses))                                         \
+            meet_value(#symbol, (PyObject *)(a - offsetof(PyBytesObject, ob_sval)), HERE); \
+        return real_##symbol(a, b, c);                                                \
+    }
+DECODERS(DECODER_WRAPPER)
 
 static PyObject *(*real_PyObject_GetIter)(PyObject *), *(*real_PyIter_Next)(PyObject *);
 
@@ -81,6 +102,7 @@ static PyObject *wrapped_PyIter_Next(PyObject *iterator) {
 void *operand_wrapper(const Import *import) {
     PROTOCOL_CALLS(WRAP_IF_NAMED)
     CONVERSIONS(WRAP_IF_NAMED)
+    DECODERS(WRAP_IF_NAMED)
     WRAP_IF_NAMED(PyObject_GetIter) WRAP_IF_NAMED(PyIter_Next)
     return NULL;
 }

@@ -15,7 +15,7 @@ from .native import native
 
 _METHODS = "bool hash eq ne lt le gt ge len str repr getattribute getitem setitem delitem contains int float"
 _BASES: dict[type, type] = {bool: int, type(None): object}  # these have no subclasses
-_PLAIN = (*_BASES, int, float, str, bytes, tuple, list, dict, set)
+_PLAIN = (*_BASES, int, float, str, bytes, tuple, list, dict, set, frozenset, object)
 _TAKE_AN_INDEX = ("PyLong_As", "PyNumber_Index", "PyNumber_AsSsize_t")
 _HUGE = 1 << 1024  # also for a double
 _kept: list[object] = []  # a replaced value has a reference too many, and would look leaked
@@ -68,7 +68,7 @@ def replace(frame: FrameType, argument: Argument, call: str, cause: str) -> bool
 def _changed(value: Any, path: Sequence[int], call: str, cause: str) -> object:
     """A copy in which the item at the path is replaced, or None."""
     if not path and cause == "value":
-        return _odd(value)
+        return _odd(value, call)
     if not path:
         return _in_place_of(value, call) if type(value) in _PLAIN else None
     if type(value) not in (list, tuple, dict):
@@ -80,10 +80,15 @@ def _changed(value: Any, path: Sequence[int], call: str, cause: str) -> object:
     return dict(zip(items[::2], items[1::2], strict=True)) if type(value) is dict else type(value)(items)
 
 
-def _odd(value: object) -> object:
-    if type(value) not in (str, int):
+def _odd(value: Any, call: str) -> object:
+    odd: object = _HUGE
+    if type(value) is str:
+        odd = f"{value}\ud800"
+    elif type(value) is bytes:  # of one byte there is a single object, which others use too
+        odd = (b"\0" if call.startswith("PyBytes_") else b"\xff") + (value[1:] or b".")
+    elif type(value) is not int:
         return None
-    _kept.append(odd := f"{value}\ud800" if type(value) is str else _HUGE)
+    _kept.append(odd)
     return native.expect_odd_value(odd)
 
 

@@ -23,7 +23,7 @@ static const char AGENTS[] =
     "*Py_IncRef *Py_DecRef Py_NewRef Py_XNewRef PyObject_GetBuffer PyBuffer_Release PyBuffer_FillInfo *PyArg_* "
     "PyUnicode_FS* PyObject_Free PyObject_GC_Del PyMem_*Free ";
 
-static const char UNMAPPERS[] = "munmap mremap mmap mmap64 mprotect shmdt dlclose ftruncate ftruncate64 ";
+static const char UNMAPPERS[] = "munmap mremap mmap mmap64 mprotect shmdt dlclose ftruncate ftruncate64 syscall ";
 
 /* A debug interpreter asserts that no exception is pending in these, or when their slot has returned. */
 static const char STRICT_WITH_OBJECT[] =
