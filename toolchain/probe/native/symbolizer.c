@@ -1,6 +1,7 @@
 /* clang's runtime asks a child process, llvm-symbolizer, for names. Forks inherit the pipes to it, and two that ask at
    once get each other's answers, or wait for ever. So a fork gets pipes that fail, and the runtime starts another. */
 #include "probe.h"
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -71,8 +72,11 @@ void symbolizer_start(void) { pthread_atfork(find_pipes, end_loan, break_pipes);
 void symbolizer_start(void) {}
 #endif
 
-static PyObject *warm_symbolizer(PyObject *self, PyObject *unused) {
+static PyObject *warm_symbolizer(PyObject *self, PyObject *with_ubsan) {
     char name[64];
+    void *ubsan = with_ubsan == Py_True ? dlopen("libubsan.so.1", RTLD_LAZY | RTLD_NOLOAD) : NULL; /* gcc has it apart */
+    void (*symbolize)(void *, const char *, char *, size_t) = ubsan ? dlsym(ubsan, "__sanitizer_symbolize_pc") : NULL;
+    if (symbolize) symbolize((char *)PyObject_Malloc + 8, "%f", name, sizeof name);
     __sanitizer_symbolize_pc((char *)PyObject_Malloc + 8, "%f", name, sizeof name);
     Py_RETURN_NONE;
 }
@@ -84,7 +88,7 @@ static PyObject *lend_symbolizer(PyObject *self, PyObject *unused) {
 }
 
 static PyMethodDef methods[] = {
-    {"warm_symbolizer", warm_symbolizer, METH_NOARGS, NULL},
+    {"warm_symbolizer", warm_symbolizer, METH_O, NULL},
     {"lend_symbolizer", lend_symbolizer, METH_NOARGS, NULL},
     {0},
 };

@@ -38,7 +38,7 @@ class Resumption:
             return
         waiting = {item.nodeid: item for item in session.items}
         self._catch_up(config, waiting)
-        _native.warm_symbolizer()
+        _native.warm_symbolizer(False)
         while True:
             if self.crashes >= self.orders.max_crashes:
                 session.shouldfail = f"stopping after {self.crashes} crashes (max-crashes)"

@@ -38,8 +38,8 @@ def main() -> None:
         return
     if not containment.prove():
         return
-    if hasattr(native, "read_debug_information") and len(orders["scripts"]) > 1:
-        native.read_debug_information()
+    if len(orders["scripts"]) > 1:
+        native.warm_symbolizer(True)
     gc.collect()
     gc.freeze()
     lane, lanes = process.lane

@@ -2,7 +2,6 @@
    and a panic. */
 #include "error_paths.h"
 
-#include <dlfcn.h>
 #include <sys/syscall.h>
 
 extern void (*sanenv_report_hook)(int) WEAK;
@@ -109,21 +108,9 @@ static PyObject *end_at_first_report(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-/* Forks inherit the debug information that a runtime has read. gcc's UBSan is a runtime of its own. */
-static PyObject *read_debug_information(PyObject *self, PyObject *unused) {
-    void *runtimes[] = {RTLD_DEFAULT, dlopen("libubsan.so.1", RTLD_LAZY | RTLD_NOLOAD)};
-    for (int i = 0; i < 2; i++) {
-        void (*symbolize)(void *, const char *, char *, size_t) = dlsym(runtimes[i], "__sanitizer_symbolize_pc");
-        char name[64];
-        if (symbolize) symbolize((char *)_PyEval_EvalFrameDefault + 8, "%f", name, sizeof name);
-    }
-    Py_RETURN_NONE;
-}
-
 static PyMethodDef methods[] = {
     {"watch_reports", watch_reports, METH_NOARGS, NULL},
     {"end_at_first_report", end_at_first_report, METH_NOARGS, NULL},
-    {"read_debug_information", read_debug_information, METH_NOARGS, NULL},
     {"check_every_result", check_every_result, METH_O, NULL},
     {"complaint", complaint, METH_NOARGS, NULL},
     {0},

@@ -48,7 +48,7 @@ class Trials(RunningAgain, Engine[Site]):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool:
-        native.read_debug_information()
+        _native.warm_symbolizer(True)
         lane, lanes = process.lane
         sites = (self._collected(Site(*site)) for site in self.orders.extra["sites"][lane::lanes])
         for site, outcome in self.carry_out(filter(None, sites)):
