@@ -39,7 +39,7 @@ def main() -> None:
     if not containment.prove():
         return
     if len(orders["scripts"]) > 1:
-        native.warm_symbolizer(True)
+        _native.warm_symbolizer(True)
     gc.collect()
     gc.freeze()
     lane, lanes = process.lane
