@@ -49,6 +49,17 @@ def compiler_variables(
     }
 
 
+def passed_variables() -> dict[str, str]:
+    passed = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
+    for pip_name, uv_name in (
+        ("PIP_INDEX_URL", "UV_INDEX_URL"),
+        ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"),
+    ):
+        if pip_name in passed:
+            passed.setdefault(uv_name, passed[pip_name])
+    return passed
+
+
 def clean_variables(
     workspace: Workspace, venv_bin: str, kind: str = "instrumenting", *, testing: bool = False
 ) -> dict[str, str]:
@@ -58,16 +69,9 @@ def clean_variables(
     path = host.clean_path()
     if testing:  # ctest and meson may have come with the build requirements
         path = f"{workspace.folder}/build-venv/bin{os.pathsep}{path}"
-    passed = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
-    for pip_name, uv_name in (
-        ("PIP_INDEX_URL", "UV_INDEX_URL"),
-        ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"),
-    ):
-        if pip_name in passed:
-            passed.setdefault(uv_name, passed[pip_name])
     variables = {
         **host.scrubbed_environment(),
-        **passed,
+        **passed_variables(),
         **compiler_variables(workspace, venv_bin, path, kind),
         **({} if testing else workspace.build_options),
         "SANENV_SESSION": os.devnull,  # a build is no part of a run that sanenv itself may be inside

@@ -19,9 +19,10 @@ class _Line(NamedTuple):
     line: int
 
 
-def compare(result: Result, base: Result, changes: Changes) -> Result:
-    """What a rule hid in the base was there all the same."""
-    known = [one for one in (*base.findings, *base.suppressed) if one.sanitizer != "runtime"]
+def compare(result: Result, base: Result, changes: Changes, tried: Result) -> Result:
+    """`tried` is what the branch's scripts showed in the base. What a rule hid there was there all the same."""
+    seen = *base.findings, *base.suppressed, *tried.findings, *tried.suppressed
+    known = [one for one in seen if one.sanitizer != "runtime"]
     new: list[Finding] = []
     old = [one for one in result.suppressed if one.rule != BASELINE]
     notes, matched = [], set()

@@ -31,7 +31,7 @@ from toolchain.record.description import PASSES, Request
 from toolchain.run.claiming import RESULT, SCAFFOLDING, claim_folder
 from toolchain.run.durations import write_durations
 from toolchain.run.folder import RunFolder
-from toolchain.run.watchers import plain_watchers
+from toolchain.run.watchers import Watchers, plain_watchers
 
 Finish = Callable[[Result, Environment], Result]
 """A command's last word on a result, before it is stored."""
@@ -67,13 +67,18 @@ def open_environment(
 
 
 @contextmanager
-def open_run(settings: Settings, request: Request, tools: Sequence[str] = ()) -> Iterator[RunFolder]:
+def open_run(
+    settings: Settings,
+    request: Request,
+    tools: Sequence[str] = (),
+    watching: Callable[[Environment], Watchers] = stages.watchers,
+) -> Iterator[RunFolder]:
     out = settings.out.with_name("env") if request.is_shell and not settings.values.out else settings.out
     # The old result goes first, so that a failure below cannot leave it standing as this run's.
     with claim_folder(out, is_default=not settings.values.out) as path:
         plan, profile = checked_plan(settings)
         with open_environment(plan, settings, tools, request.command) as environment:
-            watchers = plain_watchers(environment, profile, stages.watchers(environment))
+            watchers = plain_watchers(environment, profile, watching(environment))
             yield RunFolder(path, environment, profile, request, watchers, stages.claims(settings))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from toolchain.base.console import say
 from toolchain.base.errors import SanenvError
 from toolchain.base.files import fingerprint, write_atomic
 from toolchain.base.home import store_root
+from toolchain.checks.calls.passes import Script
 from toolchain.checks.registry import CHECKS, load_settings
 from toolchain.environment import tree
 from toolchain.environment.model import Environment
@@ -23,19 +24,23 @@ from toolchain.environment.variables import build_settings_from_environment
 from toolchain.environment.venvs.probe import probe_version
 from toolchain.findings.codec import encode
 from toolchain.findings.grouping.merge import BASELINE
-from toolchain.findings.model import Problem, Result
+from toolchain.findings.model import Finding, Problem, Result
+from toolchain.findings.needs import found_by
 from toolchain.history import SINCE
 from toolchain.history.changes import Changes
 from toolchain.history.checkout import check_out, lend_settings, own_tree
 from toolchain.history.comparison import compare
+from toolchain.jobs.replay import replay, scripts_of
 from toolchain.jobs.revisions import arguments_for_revision, flags_for_revision, output_to
 from toolchain.jobs.testing import run_tests
 from toolchain.recipe.settings import Settings
+from toolchain.record.description import Description
 from toolchain.run.claiming import claim_folder
 from toolchain.verdict.adding import added
 
 _FORMAT = 1  # of the key under which a base's findings.json is kept
 _NO_PART_OF_THE_KEY = ("out", "since", "baseline", "durations", "fail-on")
+_INVOCATION = ("sanenv", "test")
 _NATIVE = (".c", ".cc", ".cpp", ".cxx", ".pyx", ".rs")
 
 
@@ -79,28 +84,103 @@ def _judge(
     environment: Environment,
 ) -> Result:
     result = replace(result, notes=(*notes, *result.notes))
-    stored = store_root() / "bases" / f"{_key(changes, environment, pytest_args)}.json"
-    with suppress(OSError, msgspec.DecodeError):
-        base = msgspec.json.decode(stored.read_bytes(), type=Result)
-        stored.touch()
-        say(f"the findings of {changes.base[:12]} are cached")
-        return compare(result, base, changes)
-    if not result.findings and not any(one.rule == BASELINE for one in result.suppressed):
+    base = _Base(changes, environment, pytest_args, jobs)
+    if not (result.findings or any(one.rule == BASELINE for one in result.suppressed) or base.is_cached):
         return result  # whatever the base has, nothing is new
-    with own_tree(environment.settings.project, "base") as folder:
-        log = folder.with_name("output.txt")
-        try:
-            base = _check_base(changes, environment.settings, pytest_args, jobs, folder, log)
-        except SanenvError as error:
-            base = Result(problems=(Problem(code="set-up", message=f"{error.message}. {error.remedy}"),))
-    if not _failures(base):
-        write_atomic(stored, encode(base))
-    result = compare(result, base, changes)
-    if result.findings and (failures := _failures(base)):
+    whole, tried = base.findings(), Result()
+    compared = compare(result, whole, changes, tried)
+    # Calls that are made up differ from run to run, so the base's own may have missed an old fault.
+    if not _failures(whole) and (made_up := [one for one in compared.findings if one.reproducer]):
+        tried = base.shown_by(made_up)
+        compared = compare(result, whole, changes, tried)
+    if compared.findings and (failures := [*_failures(whole), *_failures(tried)]):
         message = f"The base, {changes.base[:12]}, could not be checked, so these findings may be old: {failures[0]}"
-        remedy = f"Its output is in {log}. Merge or rebase onto a commit that builds and runs."
-        result = added(result, [Problem(code="base-unchecked", message=message, remedy=remedy)])
-    return result
+        remedy = f"Its output is in {base.log}. Merge or rebase onto a commit that builds and runs."
+        return added(compared, [Problem(code="base-unchecked", message=message, remedy=remedy)])
+    return compared
+
+
+class _Base:
+    """Each of its results is kept in the store."""
+
+    def __init__(
+        self, changes: Changes, environment: Environment, pytest_args: Sequence[str], jobs: str | None
+    ) -> None:
+        self.changes, self.settings, self.pytest_args, self.jobs = (
+            changes,
+            environment.settings,
+            pytest_args,
+            jobs,
+        )
+        self.key = _key(changes, environment, pytest_args)
+        self.is_cached = _stored(self.key).exists()
+        self.log = Path()
+
+    def findings(self) -> Result:
+        """Of all its tests, so that they serve every later edit and every shard."""
+
+        def run(base: Settings) -> Result:
+            if arguments := arguments_for_revision(self.pytest_args, self.settings.project, base.project):
+                with suppress(SanenvError):  # they may select only tests that the branch added
+                    if not _failures(result := run_tests(base, _INVOCATION, arguments, self.jobs)):
+                        return result
+            return run_tests(base, _INVOCATION, (), self.jobs)
+
+        name = self.changes.base[:12]
+        if self.is_cached:
+            say(f"the findings of {name} are cached")
+        return self._result(self.key, f"checking the base, {name}, once", run)
+
+    def shown_by(self, findings: Sequence[Finding]) -> Result:
+        scripts: dict[str, list[Script]] = {}
+        for finding in findings:
+            scripts.setdefault(found_by(finding), []).extend(scripts_of(finding, self.settings.out))
+
+        def run(base: Settings) -> Result:
+            description = Description(invocation=_INVOCATION)
+            each = [replay(base, description, check, its, ())[0] for check, its in scripts.items()]
+            # A script that does not fit the base shows nothing there, and that is no failure.
+            return Result(
+                findings=tuple(one for result in each for one in (*result.findings, *result.suppressed))
+            )
+
+        texts = sorted((script.text, script.driver) for its in scripts.values() for script in its)
+        return self._result(fingerprint(self.key, texts), "trying the new findings' scripts on the base", run)
+
+    def _result(self, key: str, title: str, run: Callable[[Settings], Result]) -> Result:
+        with suppress(OSError, msgspec.DecodeError):
+            result = msgspec.json.decode(_stored(key).read_bytes(), type=Result)
+            _stored(key).touch()
+            return result
+        say(title, fresh_line=True)
+        with own_tree(self.settings.project, "base") as folder:
+            self.log = folder.with_name("output.txt")
+            try:
+                with output_to(self.log, with_progress=True):
+                    result = run(base) if (base := self._check_out(folder)) else Result()
+            except SanenvError as error:
+                with self.log.open("a", errors="replace") as log:
+                    print(error.details, error.message, error.remedy, file=log, sep="\n")
+                return Result(problems=(Problem(code="set-up", message=f"{error.message}."),))
+        if not _failures(result):
+            write_atomic(_stored(key), encode(result))
+        return result
+
+    def _check_out(self, folder: Path) -> Settings | None:
+        """None if it has nothing to check."""
+        repository = self.changes.repository
+        check_out(repository, self.changes.base, folder)
+        project = folder / self.settings.project.relative_to(repository.top)
+        if not project.is_dir() or _gained_its_native_code(self.settings, folder):
+            return None
+        lend_settings(self.settings, project)
+        return load_settings(
+            project, flags_for_revision(self.settings) | {"out": str(folder.with_name("results"))}
+        )
+
+
+def _stored(key: str) -> Path:
+    return store_root() / "bases" / f"{key}.json"
 
 
 def _failures(base: Result) -> list[str]:
@@ -119,31 +199,6 @@ def _key(changes: Changes, environment: Environment, pytest_args: Sequence[str])
         {name: version for name, version in built.packages.items() if name not in built.own_packages},
         build_settings_from_environment(),
     )
-
-
-def _check_base(
-    changes: Changes,
-    settings: Settings,
-    pytest_args: Sequence[str],
-    jobs: str | None,
-    folder: Path,
-    log: Path,
-) -> Result:
-    """All of it, so that the result serves every later edit and every shard."""
-    say(f"checking the base, {changes.base[:12]}, once", fresh_line=True)
-    check_out(changes.repository, changes.base, folder)
-    project = folder / settings.project.relative_to(changes.repository.top)
-    if not project.is_dir() or _gained_its_native_code(settings, folder):
-        return Result()
-    lend_settings(settings, project)
-    base = load_settings(project, flags_for_revision(settings) | {"out": str(folder.with_name("results"))})
-    arguments = arguments_for_revision(pytest_args, settings.project, project)
-    with output_to(log, with_progress=True):
-        if arguments:  # they may select only tests that the branch added
-            with suppress(SanenvError):
-                if not _failures(result := run_tests(base, ["sanenv", "test"], arguments, jobs)):
-                    return result
-        return run_tests(base, ["sanenv", "test"], (), jobs)
 
 
 def _gained_its_native_code(settings: Settings, base: Path) -> bool:

@@ -22,7 +22,7 @@ def render(result: Result) -> str:
     remarks = [("problem", summary.problem_text(problem)) for problem in summary.obstacles(result)]
     remarks += summary.overview(result)
     lines = [f"## sanenv: {summary.verdict(result)}", ""]
-    lines += [f"- **{label}**: {_code(text, 600)}" for label, text in remarks[:_MOST_REMARKS]]
+    lines += [f"- **{label}**: {code_span(text, 600)}" for label, text in remarks[:_MOST_REMARKS]]
     if len(remarks) > _MOST_REMARKS:
         lines.append(f"- and {len(remarks) - _MOST_REMARKS:,} more remarks (see `--format json`)")
     text = "\n".join(lines) + "\n"
@@ -59,7 +59,7 @@ def _row(number: int, finding: Finding, sources: SourceFiles) -> str:
         finding.id,
     )
     kind, function, where, id_ = (
-        _code(text.replace("\\|", "\\ |"), 200).replace("|", "\\|") for text in texts
+        code_span(text.replace("\\|", "\\ |"), 200).replace("|", "\\|") for text in texts
     )
     grade = severity.of(finding).severity
     return f"| {number} | {grade} | {kind} | {function} | {where} | {finding.count:,}{size} | {id_} |\n"
@@ -69,12 +69,16 @@ def _section(number: int, finding: Finding, sources: SourceFiles) -> str:
     page = Page(sources)
     page.finding(finding)
     body = wording.shorten(page.text().partition("\n")[2], 30_000).rstrip()
-    fence = "`" * max(3, _longest_backticks(body) + 1)
     lead, grade = (f"{number}.", f" ({severity.of(finding).severity})") if number else ("Timed out:", "")
-    return f"\n### {lead} {_code(wording.title(finding), 200)}{grade}\n\n{fence}text\n{body}\n{fence}\n"
+    return f"\n### {lead} {code_span(wording.title(finding), 200)}{grade}\n\n{fenced(body, 'text')}\n"
 
 
-def _code(text: str, limit: int) -> str:
+def fenced(text: str, language: str) -> str:
+    fence = "`" * max(3, _longest_backticks(text) + 1)
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def code_span(text: str, limit: int) -> str:
     """Only in a code span is nothing a link, a tag, a mention or an emoji."""
     text = wording.shorten(inert_line(text), limit).strip()
     fence = "`" * (_longest_backticks(text) + 1)

@@ -154,10 +154,7 @@ class Page:
         )
         for text in self._wrap(wording.sentence(finding), 3):
             self.line(("", f"   {text}"))
-        for index, stack in enumerate(finding.stacks):
-            self._stack("", finding, stack, around=0 if index else 1)
-        if not finding.stacks and finding.file:
-            self.line(("place", f"     {wording.position(finding.file, finding.line)}"))
+        self.stacks(finding)
         # Tests that hang in the same call are one finding, but each has its own Python stack.
         others = finding.variants[1:] if self._all_frames or finding.kind == "timeout" else ()
         for variant in others:
@@ -167,6 +164,12 @@ class Page:
             self.labelled(label, values, "strong", 3, 9)
             if label == "script" and finding.script:
                 self._script(finding.script)
+
+    def stacks(self, finding: Finding) -> None:
+        for index, stack in enumerate(finding.stacks):
+            self._stack("", finding, stack, around=0 if index else 1)
+        if not finding.stacks and finding.file:
+            self.line(("place", f"     {wording.position(finding.file, finding.line)}"))
 
     def problem(self, problem: Problem) -> None:
         self.labelled("Problem", [problem.message], "warn", 0, 12)

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from toolchain.base.console import warn
@@ -24,6 +26,7 @@ from toolchain.run.watchers import Watchers
 WATCHER = "calls.watcher"
 TAKES_ADDRESS = "takes a raw address"
 LEFT_OUT = f"named by {LEAVE_OUT.key}"
+_LONGEST_SEQUENCE, _MOST_CALLS = 400, 3000
 
 _Candidate = tuple[Trace, Entry]
 
@@ -45,14 +48,30 @@ def recording_of(folder: RunFolder, most: int = 8) -> Recording:
     return choose_calls(recorded, folder.environment.built.names, most, failed, patterns, spared_tests(plain))
 
 
-def steps_of_test(results: Path, test: str, packages: Collection[str]) -> tuple[list[Step], tuple[str, ...]]:
-    """All that one test called, up to a crash, and the modules that those steps may name."""
+def all_calls(
+    results: Path, packages: Collection[str]
+) -> tuple[list[Call], list[list[Step]], tuple[str, ...]]:
+    """Of every process, up to a crash: each distinct call, the latest first; each test's in order; and the modules."""
     recorded = read_recorded(results / RECORDED)
     names = Names(recorded, packages)
-    steps = Slice(names, _samples(recorded, names), lambda entry: not _has_address(entry))
-    for trace in [one for one in recorded.traces if any(entry.test == test for entry in one.entries)][:1]:
-        steps.sequence(trace, (entry for entry in trace.entries if entry.test == test))
-    return steps.steps, tuple(sorted(names.modules))
+    new_slice = partial(Slice, names, _samples(recorded, names), lambda entry: not _has_address(entry))
+    calls: dict[str, Call] = {}
+    sequences = []
+    for trace in recorded.traces:
+        for _, of_one_test in groupby(trace.entries, lambda entry: entry.test):
+            entries = list(of_one_test)
+            for entry in _spread(entries):
+                with suppress(Unwritable):
+                    call = new_slice().call(trace, entry)
+                    calls.setdefault(repr((call.step, call.before)), call)
+            (whole := new_slice()).sequence(trace, entries[-_LONGEST_SEQUENCE:])
+            sequences += [whole.steps] * bool(whole.steps)
+    return list(calls.values()), sequences, tuple(sorted(names.modules))
+
+
+def _spread(entries: list[Entry]) -> list[Entry]:
+    """Of a long loop, the last turns and some from all along it."""
+    return [*entries[:-_LONGEST_SEQUENCE:-1], *entries[:: 1 + len(entries) // _MOST_CALLS]]
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:

@@ -35,3 +35,10 @@ class ScriptRan(Event, tag="script-ran"):
     stack: str = ""  # the key of that error's native stack
     output: str = ""  # the end of what it printed, if it panicked or died
     leaks_unchecked: str = ""  # why
+
+
+class Reduced(Event, tag="reduced"):
+    """A script that may show the finding that `reproduce` is about."""
+
+    script: str
+    callable: str = ""

@@ -11,6 +11,7 @@ from .symptoms import Symptom
 from .trials import Line, Outcome, Runner, Trial
 
 _MOST_EDITS = 14
+_ONE_BY_ONE = 40  # lines; more are first dropped in runs
 _DEFINED = re.compile(r"(?:class |def )(\w+)|(\w+) = ")
 
 
@@ -44,6 +45,12 @@ class _Shrinker:
             needed |= {index: self.lines[index]} if _is_needed(self.lines, index, needed) else {}
         if not without([index for index in self.lines if index not in needed]):
             without([index for index in self.lines if index > varied])
+        size = len(self.lines) // 2
+        while size and len(self.lines) > _ONE_BY_ONE:
+            places = list(self.lines)
+            for start in reversed(range(0, len(places), size)):
+                without(places[start : start + size])
+            size = size // 2 if size > 3 else 0
         for index in reversed(list(self.lines)):
             without([index])
 
