@@ -103,6 +103,8 @@ def _python_frames(stack: Stack) -> list[int]:
     """The places of the Python frames, those outside the standard library and other packages first."""
     files = {index: frame.file or "" for index, frame in enumerate(stack.frames) if frame.origin == "python"}
     telling = [index for index, file in files.items() if not _TEST_MACHINERY.search(file)]
+    # `python -c` is worth showing only where nothing else is: it also starts the scripts of findings.
+    telling = [index for index in telling if files[index] != "<string>"] or telling
     return sorted(telling, key=lambda index: files[index].startswith(("/", "site-packages/", "lib/python3")))
 
 

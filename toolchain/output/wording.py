@@ -200,7 +200,8 @@ def other_faults(finding: Finding) -> list[str]:
     """What else was reported of the same bug."""
     others = {identify(variant): variant for variant in reversed(finding.variants if finding.aliases else ())}
     said = (_what_happened(report) for id_, report in reversed(others.items()) if id_ != finding.id)
-    return [text for text in dict.fromkeys(said) if text != _what_happened(finding)][:_MOST_OTHERS]
+    news = [text for text in dict.fromkeys(said) if text != _what_happened(finding)][:_MOST_OTHERS]
+    return [text.replace(f"{meaning(finding)} It was ", "There was ", 1) for text in news]
 
 
 def other_places(finding: Finding) -> list[str]:
