@@ -77,7 +77,7 @@ def one_report(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, st
             report, details={**report.details, "blamed": f"{report.details['blamed']} {library}"}
         )
     if not reason and report.sanitizer != "runtime" and (helper := _unchecked_cast(report, failure)):
-        reason = f"a fault on an error path of {helper.function}, which the project did not write"
+        reason = fault_of(library_of(helper), f"an error path of {helper.function}")
     aliases = [former_id] if former_id != identify(report) else []
     return replace(report, aliases=(*report.aliases, *aliases)), reason
 
