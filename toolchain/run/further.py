@@ -52,7 +52,16 @@ def run_tests_again(
         extra=extra,
     )
     folder.order(orders)
-    return _in_copies(folder, suite.arguments, lanes, lambda copy: suite_command(folder, suite, copy))
+    root = next((selection.root for selection in plain.selections), "")
+
+    def start(copy: TreeCopy) -> Start:
+        one = suite_command(folder, suite, copy)
+        if folder.environment.settings.values.test_command or not (root and copy.of(root).is_dir()):
+            return one
+        # The tests' ids start there, and pytest might choose another folder in the copy.
+        return one._replace(command=[*one.command[:3], f"--rootdir={copy.of(root)}", *one.command[3:]])
+
+    return _in_copies(folder, suite.arguments, lanes, start)
 
 
 def run_python(folder: RunFolder, words: Sequence[str], lanes: int = 1) -> int:
