@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from projects_support import Project
 
+from toolchain.checks.calls.unwrapping import unwrap
 from toolchain.jobs.reproducing.stock import on_stock
 from toolchain.jobs.rerun import open_case
 from toolchain.output.issue import without_local_paths
@@ -106,3 +107,33 @@ def test_no_path_of_this_machine_stays(tmp_path, before, after):
         assert without_local_paths(f"{before}{path}{after}", [str(root)]) == f"{before}{wanted}{after}"
     kept = f"{before}/dev/null a/b/c https://example.org/usr/x /no-such-folder/key /* a / b */"
     assert without_local_paths(kept, [str(root)]) == kept
+
+
+@pytest.mark.quick
+def test_a_test_s_text_becomes_plain_statements():
+    text = """
+import pytest, unittest, stock
+from stock import pair, unused
+LIMIT = 3
+def odd(): return LIMIT
+def other(): pass
+class TestIt(unittest.TestCase):
+    def setUp(self): self.size = 2
+    @pytest.mark.parametrize("a, b", [(1, 2), (3, 4)])
+    def test_it(self, a, b):
+        "Words."
+        assert pair(odd()) == 1
+        with pytest.raises(ValueError) as caught: stock.wrap(a)
+        self.assertRaises(KeyError, stock.wrap, b)
+        self.assertEqual(stock.label(), 5)
+        return
+"""
+    cases, modules = unwrap(text, "test_a.py::TestIt::test_it[3-4]")
+    assert (modules, len(cases)) == (["stock"], 2)
+    assert [" ".join(line.split()).replace("(a, b)", "a, b") for line in cases[1]] == [
+        *("from stock import pair", "LIMIT = 3", "def odd(): return LIMIT", "a, b = (3, 4)"),
+        *("self = type('Self', (), {})()", "self.size = 2", "pair(odd())"),
+        *(f"with contextlib.suppress(Exception): stock.wrap({name})" for name in "ab"),
+        "stock.label()",
+    ]
+    assert unwrap("def (", "a.py::test") == unwrap(text, "README.rst") == ([], [])

@@ -21,6 +21,7 @@ from toolchain.run.launch import Start, launch
 from toolchain.run.pytest_runner import run_suite
 from toolchain.run.script_runner import user_variables
 
+OUTDATED = "no longer fits the package"
 _OWN_DETAILS = ("cause", "severity", "takes")
 
 
@@ -75,6 +76,6 @@ def _doubts(record: Record, check: str) -> Iterator[str]:
     for script, ran, reports in shown(record, check):
         is_outdated = ran.error.startswith(("ImportError", "ModuleNotFoundError", "AttributeError: module "))
         if is_outdated:
-            yield f"{script.path} no longer fits the package: {ran.error}."
+            yield f"{script.path} {OUTDATED}: {ran.error}."
         elif ran.ending == "hung" or (ran.ending == "died" and not reports):
             yield f"{script.path} {'did not end' if ran.ending == 'hung' else 'died, and no report says why'}."

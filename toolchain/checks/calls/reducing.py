@@ -5,12 +5,16 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
+from toolchain.base.text import decode
 from toolchain.checks.calls.findings import shown
 from toolchain.checks.calls.inside.events import Reduced
 from toolchain.checks.calls.passes import Script, confirm, open_pass, run_inside
 from toolchain.checks.calls.raising import raising_arguments
 from toolchain.checks.calls.recording import all_calls
+from toolchain.checks.calls.unwrapping import Unwrapped, unwrap
 from toolchain.findings.grouping.group import parts
 from toolchain.findings.identity import identify, is_own, place
 from toolchain.findings.model import Finding, Report
@@ -31,7 +35,10 @@ def reduce_to_script(folder: RunFolder, finding: Finding, others: Collection[str
     """After a plain pass that recorded everything. `others` are the ids of the run's other findings."""
     calls, sequences, modules = all_calls(folder.path, folder.environment.built.names)
     unvaried = [*map(_as_recorded, calls), *((_lines(steps), len(steps) - 1) for steps in sequences)]
-    trials = list(_with_raising_arguments(calls))[:_MOST_TRIALS] if finding.injected else unvaried
+    trials = list(_with_raising_arguments(calls))[:_MOST_TRIALS] if finding.injected else list(unvaried)
+    for test in () if finding.injected else _unwrapped_tests(folder):
+        trials += [([(line, "") for line in lines], len(lines) - 1) for lines in test.cases if lines]
+        modules = (*modules, *test.modules)
     seen = [one.report for one in folder.record().observations if is_same_fault(one.report, finding, others)]
     orders = {
         "trials": trials,
@@ -58,6 +65,13 @@ def reduce_to_script(folder: RunFolder, finding: Finding, others: Collection[str
         if any(is_same_fault(report, finding, others) for report in one.reports)
     )
     return min(fitting, key=len, default=None)
+
+
+def _unwrapped_tests(folder: RunFolder) -> Iterator[Unwrapped]:
+    for selection in folder.so_far().selections[:1]:
+        for test in selection.tests[:_CALLS_TO_VARY]:
+            with suppress(OSError):
+                yield unwrap(decode(Path(selection.root, test.partition("::")[0]).read_bytes()), test)
 
 
 def is_same_fault(report: Report, finding: Finding, others: Collection[str]) -> bool:

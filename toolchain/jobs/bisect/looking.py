@@ -18,6 +18,7 @@ from toolchain.findings.grouping.merge import Ids
 from toolchain.findings.model import Finding, Frame, Result
 from toolchain.history.checkout import carry, lend_settings
 from toolchain.jobs.bisect.lines import Line
+from toolchain.jobs.replay import OUTDATED
 from toolchain.jobs.rerun import Case, run_again, ways_to_show
 from toolchain.jobs.revisions import arguments_for_revision, flags_for_revision, output_to
 from toolchain.symbols.source_files import SourceFiles
@@ -40,6 +41,7 @@ class Looker:
         self.logs = folder.with_name("logs")
         # A quick way for a failed call names its file and function, which may once have been others.
         self.ways = ways_to_show(case)[-1 if case.finding.injected else 0 :]
+        self.ways = [way._replace(tests=()) if way.runs_scripts else way for way in self.ways]
         self.text = _text_at(case.finding, case.result)
         # A revision with none of these is from before the fault was written.
         name = _bare_name(case.finding)
@@ -119,7 +121,10 @@ class Looker:
             return Answer(
                 None, f"another fault ends the test: {crash.kind} in {crash.function or 'a library'}"
             )
-        if not (now.tests.passed or now.tests.failed or now.tests.crashed or self.case.description.command):
+        if any(OUTDATED in doubt.message for doubt in outcome.doubts):
+            return Answer(False, "the script uses a name that is missing there")
+        has_tests = not (self.case.description.command or self.ways[0].runs_scripts)
+        if has_tests and not (now.tests.passed or now.tests.failed or now.tests.crashed):
             return Answer(None, _NOT_RUN)
         if doubt := next((one for one in outcome.doubts if one.decisive), None):
             return Answer(None, doubt.message.rstrip("."))

@@ -78,7 +78,7 @@ def script_from_tests(case: Case) -> str:
         )
     raise NoScript(
         finding,
-        "the recorded calls do not show it by themselves; it may take a test's own class, callback, file or thread",
+        "the test's calls do not show it by themselves; it may take a fixture, a file or another test",
     )
 
 
