@@ -174,7 +174,9 @@ def _unlike_first(candidates: list[_Candidate]) -> list[_Candidate]:
 
     def plainness(candidate: _Candidate) -> tuple[object, ...]:
         trace, entry = candidate
-        history = sum(one.index < entry.index for one in trace.uses.get(entry.subject, ())[:6])
+        history = sum(
+            one.index < entry.index and bool(one.arguments) for one in trace.uses.get(entry.subject, ())[:12]
+        )
         is_unknown = bool(entry.receiver) and entry.subject not in trace.makers
         return (
             bool(entry.raised),

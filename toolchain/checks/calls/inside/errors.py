@@ -15,7 +15,16 @@ def is_own(module: str) -> bool:
     return _native.real_path(module).startswith(process.config.project_modules)
 
 
-def system_error_stack() -> tuple[tuple[str, int], ...]:
-    """Of the last one, if the project's code was running when it was made."""
-    stack = tuple(call for call in native.system_error_stack() if "/_sanenv_probe/" not in call[0])
+def note_every_error(kind: type = Exception) -> None:
+    """Slow. An exception that was left set leads back to the call whose failure was ignored."""
+    if kind is not SystemError:
+        native.note_errors_of(kind)
+        for subclass in type.__subclasses__(kind):
+            note_every_error(subclass)
+
+
+def system_error_stack(message: str = "") -> tuple[tuple[str, int], ...]:
+    """Of the last one, or of the exception that it says was left set; if the project's code was running then."""
+    noted = native.error_stack("with an exception set" in message)
+    stack = tuple(call for call in noted if "/_sanenv_probe/" not in call[0])
     return stack if any(is_own(module) for module, _ in stack if module) else ()

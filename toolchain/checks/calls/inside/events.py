@@ -10,6 +10,7 @@ INPUT = "input.marshal"  # in a pass's folder: what it is to do
 
 def gist(message: str) -> str:
     """What the messages of one SystemError or panic have in common."""
+    message = re.sub(r".*?(?=returned (a result with|NULL without))", "", message, count=1)
     return re.sub(r"<.*>|\S+\.c:|`.*|\d+|'.*'|\".*\"|(?<=[a-z]): .*", "", message, flags=re.DOTALL).strip()
 
 

@@ -18,7 +18,7 @@ from ....probe.calls.recorder import Hooking
 from ....probe.protocol import Calls
 from ....probe.trials.containment import OUT_OF_MEMORY, OUT_OF_TIME, Containment
 from ....probe.trials.forks import Fork, Parent
-from .errors import fault_in, system_error_stack
+from .errors import fault_in, note_every_error, system_error_stack
 from .events import INPUT, ScriptRan
 
 _SECONDS = 60  # of CPU, for the imports and the reports too
@@ -83,6 +83,7 @@ def _serve(
         os.environ["RUST_BACKTRACE"] = "1"
         watchers.active.append(hooking := Hooking(packages))
         native.note_system_errors()
+        note_every_error()
     containment.allow(_SECONDS)
     answer = _execute(path, text)
     containment.allow(0)
@@ -91,7 +92,7 @@ def _serve(
         _, owner, name = hooking.catalogue.hooks.get(number, ("", "", ""))  # type: ignore[arg-type]
         answer |= {
             "entry": f"{owner}.{name}".lstrip("."),
-            "native": system_error_stack() or (tuple(entry),) * bool(entry),
+            "native": system_error_stack(answer.get("error", "")) or (tuple(entry),) * bool(entry),
         }
     else:
         answer.pop("hook", None)

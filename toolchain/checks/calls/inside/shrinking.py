@@ -56,7 +56,10 @@ class _Shrinker:
 
     def simplify(self) -> bool:
         """Whether anything changed."""
-        left, before = _MOST_EDITS, self.lines
+        left, before = (
+            _MOST_EDITS // (3 if self.symptom.kind == "leak" else 1),
+            self.lines,
+        )  # its check is slow
         for index in reversed(list(self.lines)):
             refused = 0
             while left and (edits := list(_simpler(self.lines[index].text))[refused:]):

@@ -4,7 +4,7 @@ from ....probe.protocol import Event
 
 PASS = "misuse"
 RECORDING = "recording.calls"  # in the pass's folder
-BARE = "not initialised:"  # the start of a cause
+BARE, AGAIN = "not initialised:", "initialised again:"  # two sorts of cause
 
 
 class Planned(Event, tag="misuse-planned"):

@@ -18,7 +18,7 @@ from ...calls.inside.events import INPUT
 from ...calls.inside.trials import Outcome, Runner, Trial
 from . import guesses, objects, reentry, values
 from .events import RECORDING, Explored, Progress
-from .suspects import Suspects
+from .suspects import AS_TESTED, Suspects
 from .uses import Uses, line, lines, trial
 
 NO_OBJECT = "no object of its class could be made"
@@ -81,7 +81,7 @@ class Exploration:
                     lines(call.before),
                     line(call.step),
                     lines(call.after),
-                    "only that the arguments are made afresh",
+                    AS_TESTED[call.is_exact],
                     key=call,
                 )
                 for call in calls

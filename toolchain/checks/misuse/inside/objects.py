@@ -8,7 +8,7 @@ from itertools import islice
 from ....probe.calls.model import Call, Class, Value, code
 from ....probe.calls.source import arguments
 from ...calls.inside.trials import Line, Trial
-from .events import BARE
+from .events import AGAIN, BARE
 from .uses import Held, Use, Uses, line, lines, named, rebound, receiver_of, repeated, trial
 
 _SETTINGS = ("None", "-1", "2**63 - 1", "'ab'", "[]", "object()", "'\\ud800'", "0")
@@ -170,13 +170,13 @@ def _initialised_again(uses: Uses, kind: Class, held: Held, calls: list[Call]) -
             line(again),
             lines(call.after),
             "__init__ was called again",
-            f"initialised again: {kind.name} again",
+            f"{AGAIN} {kind.name}",
         )
     for index, (use, words) in enumerate(ways(held.variable)):
-        words, cause = f"__init__ {words}", f"initialised again: {kind.name} {words.rpartition(' ')[2]}"
+        words, cause = f"__init__ {words}", f"{AGAIN} {kind.name}{' in vain' * words.endswith('failed')}"
         before = (*lines(held.steps), *use.set_up)
         first = Trial((*before, line(use.step)), len(before), kind.name, words, held.test, cause)
-        yield first
+        yield from _then_each_use(uses, kind, held.variable, first) if index == 0 else [first]
         yield first._replace(lines=(*first.lines, *next(ways(held.variable))[0].lines))
         for call in calls:
             own = next(islice(ways(call.subject), index, None))[0]

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ....probe.calls.model import Call, Callable, Path, Step, Value, code
 from ....probe.calls.source import expression, is_atom, statement
 from ...calls.inside.trials import HOLE, NOTES, Line, Outcome, Trial
+from .events import AGAIN
 from .uses import Use, Uses, line, lines, rebound, receiver_of, repeated, trial
 from .values import kind_of, paths, slot
 
@@ -265,7 +266,11 @@ class _Meddler:
                     if use.step.values and self.name != "__del__":  # it may well ask for this method in turn
                         set_up, action = (*set_up, Line("busy = []")), _unless_busy(action)
                     one = self._trial(set_up, action, self.step, ending, words, "")
-                    yield one._replace(cause=f"re-entry: {call.classes[variable]} from {self.name}")
+                    kind = call.classes[variable]
+                    is_again = use.step.target == "__init__"
+                    yield one._replace(
+                        cause=f"{AGAIN} {kind}" if is_again else f"re-entry: {kind} from {self.name}"
+                    )
         if call.step.form == "function" and self.name != "__del__" and not call.before:
             again = Use((), call.step).action
             yield self._trial((), again, self.step, after, "makes the same call again", "re-entered")

@@ -15,6 +15,11 @@ from .values import HUGE
 
 TAKES_ADDRESS = "takes a raw address"
 KEEPS_HANGING = "waits or works for too long"
+# By whether the call could be written exactly.
+AS_TESTED = {
+    True: "the tests' own calls, but fewer, or with fresh arguments",
+    False: "the tests' own calls, with simpler arguments",
+}
 
 _NO_ADDRESS = 0x2AAA12345000  # nothing is mapped there
 _NUMBER = re.compile(r"(?<![\w.'\"\\])(?:-?\d+\*\*\d+(?: [-+] 1)?|-?\d+|True)(?![\w.'\"])")
@@ -129,9 +134,7 @@ class Suspects:
             else called[-1]
             if called
             else trial.callable,
-            varied=_words(trial)
-            if is_varied
-            else "the tests' own calls, in another order or with fresh arguments",
+            varied=_words(trial) if is_varied else AS_TESTED[True],
             test=trial.test,
             cause=trial.cause * is_varied,
         )

@@ -164,6 +164,12 @@ def repeated(use: Use) -> str:
     return f"for i in range(300):\n    {use._replace(step=step).action}"
 
 
+def _fullness(call: Call) -> int:
+    return min(
+        sum(bool(step.values) for step in call.before if call.subject in (receiver_of(step), step.result)), 3
+    )
+
+
 def _likelihood(use: Use) -> int:
     name = use.step.target.lower()
     rank = next((index for index, word in enumerate(_CHANGES) if word in name), len(_CHANGES))
@@ -197,7 +203,13 @@ class Uses:
         second: list[Call] = []
         for member in self.recording.members(name):
             calls = [call for call in self.calls.get(member.name, ()) if receiver_of(call.step)]
-            calls.sort(key=lambda call: call.classes.get(call.subject) != name)
+            calls.sort(
+                key=lambda call: (
+                    call.classes.get(call.subject) != name,
+                    bool(call.step.raised),
+                    -_fullness(call),
+                )
+            )
             for form in dict.fromkeys(call.step.form for call in calls):
                 alike = [call for call in calls if call.step.form == form]
                 first += alike[:1]
@@ -225,7 +237,7 @@ class Uses:
                     key=lambda call: (
                         call.is_exact,
                         not call.step.raised,
-                        min(len(call.before), 4),
+                        _fullness(call),
                         -len(call.before),
                     ),
                 )

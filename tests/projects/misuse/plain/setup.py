@@ -1,0 +1,3 @@
+from setuptools import Extension, setup
+
+setup(ext_modules=[Extension(name, [f"{name}.c"]) for name in ("faulty", "sound")], packages=[])

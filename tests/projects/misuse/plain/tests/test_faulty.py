@@ -1,0 +1,27 @@
+import unittest
+
+import faulty
+
+
+def test_shelf():
+    shelf, seen = faulty.Shelf("jam"), []
+    shelf.put(b"fig")
+    shelf.put(b"plum")
+    shelf.each(seen.append)
+    assert (shelf.initial(), shelf.has_second, seen) == (ord("j"), True, [b"fig", b"plum"])
+
+
+def test_tag():
+    tag = faulty.Tag("ripe fig")
+    assert tag.initial() == ord("r")
+
+
+class Functions(unittest.TestCase):
+    def test_byte_at(self):
+        self.assertEqual(faulty.byte_at(b"fig", 1), ord("i"))
+
+    def test_parse(self):
+        self.assertIsNone(faulty.parse(b"fig;"))
+
+    def test_half(self):
+        self.assertEqual(faulty.half(3.0), 1.5)
