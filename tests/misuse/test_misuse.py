@@ -27,7 +27,7 @@ FAULTY, SOUND = ("--", "tests/test_faulty.py"), ("--", "tests/test_sound.py")
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    return Project(tmp_path_factory.mktemp("misuse"), "misuse/plain")
+    return Project(tmp_path_factory.mktemp("misuse"), "tests/projects/misuse/plain")
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +150,7 @@ def test_nothing_tried_is_not_green(project):
 
 
 def test_cython_and_pybind11(tmp_path):
-    outcome = Project(tmp_path, "misuse/bound").test("--misuse")
+    outcome = Project(tmp_path, "tests/projects/misuse/bound").test("--misuse")
     assert sorted(outcome.tests_by_function()) == ["Row::unchecked", "in_cython.Row.may_be_none"], outcome
     assert outcome.finding("in_cython.Row.may_be_none")["file"] == "in_cython.pyx"
     (aside,) = (one for one in outcome.json["set_aside"] if one["check"] == "misuse")

@@ -27,6 +27,7 @@ LITERALS = (
     "ab" * 50,
     b"\0\xff",
     b"x" * 99,
+    b"a" + bytes(50) + b"z",
     ...,
 )
 

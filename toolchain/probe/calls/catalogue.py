@@ -25,6 +25,7 @@ _GLUE_NAMES = (
 )
 _GLUE_MEMBERS = ("__pyx_", "_pybind11_", "__pybind11_", "__reduce_cython__", "__setstate_cython__", "__nb_")
 _NOT_MEMBERS = {"__dict__", "__weakref__", "__class__", "__new__", "__init__", "__del__", "__getattribute__"}
+_NOT_MEMBERS |= {"__buffer__", "__release_buffer__"}  # CPython itself raises SystemError for some flags
 _MOST_TYPES = 20_000
 _LONGEST_DOC = 400
 

@@ -67,6 +67,7 @@ _SYNTAX = {
 _BRACKETS = re.compile(r"[(\[{][^()\[\]{}]*[)\]}]")
 _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|#.*""")
 _DOTTED = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)+")
+_ZEROS = re.compile(b"(\0{8,})")
 _SHORT = 40
 
 
@@ -81,6 +82,9 @@ def literal(data: Any) -> str:
         for size in range(1, 9):
             if data[:size] * (len(data) // size) == data:
                 return f"{data[:size]!r} * {len(data) // size}"
+    if isinstance(data, bytes) and len(data) > _SHORT and len(pieces := _ZEROS.split(data)) > 1:
+        texts = (f"bytes({len(one)})" if index % 2 else repr(one) for index, one in enumerate(pieces) if one)
+        return " + ".join(texts)
     return "..." if data is ... else repr(data)
 
 

@@ -70,15 +70,19 @@ static void read_arguments(Arguments *given, const Hook *hook, void **raw) {
 
 static Py_ssize_t name_count(const Arguments *given) { return given->names ? PyTuple_GET_SIZE(given->names) : 0; }
 
+/* A deallocator may call a method of its dying object, and some modules use a type that they never made ready. */
+static int is_whole(PyObject *object) {
+    return object && Py_REFCNT(object) > 0 && Py_TYPE(object) && PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_READY);
+}
+
 static int is_wanted(Hook *hook, const Arguments *given) {
     if (hook->recorded >= MOST) return 0;
     if (hook->test != test_number) hook->test = test_number, hook->in_test = hook->shapes = 0;
     int has_plenty = hook->recorded >= PLENTY;
     uintptr_t shape = ((uintptr_t)test_number << 32) + (hook - hooks) * 8 + given->variant;
-    /* A deallocator may call a method of its dying object. */
-    if (given->self && Py_REFCNT(given->self) < 1) return 0;
+    if (given->self && !is_whole(given->self)) return 0;
     for (Py_ssize_t i = 0; i < given->count + name_count(given); i++) {
-        if (!given->items[i] || Py_REFCNT(given->items[i]) < 1) return 0;
+        if (!is_whole(given->items[i])) return 0;
         shape = shape * 0x100000001b3u + (uintptr_t)Py_TYPE(given->items[i]);
     }
     shape = shape * 31 + name_count(given) + (given->keywords ? PyDict_GET_SIZE(given->keywords) : 0);
@@ -154,7 +158,7 @@ __attribute__((noinline)) static intptr_t enter_outermost(Hook *hook, void **raw
     if (step && step != Py_None) {
         PyObject *made = hook->gives_object ? (PyObject *)result : NULL;
         PyErr_Fetch(&kind, &error, &traceback);
-        int is_alive = made && Py_REFCNT(made) > 0, is_fresh = is_alive && Py_REFCNT(made) == 1;
+        int is_alive = is_whole(made), is_fresh = is_alive && Py_REFCNT(made) == 1;
         PyObject *raised = kind ?: hook->gives_object && !made ? PyExc_StopIteration : Py_None;
         Py_XDECREF(tell(after, Py_BuildValue("OOiO", step, is_alive ? made : Py_None, is_fresh, raised)));
         if (kind || !PyErr_Occurred()) PyErr_Restore(kind, error, traceback);

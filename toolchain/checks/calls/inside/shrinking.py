@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from .symptoms import Symptom
 from .trials import Line, Outcome, Runner, Trial
 
-_MOST_EDITS = 14
-_ONE_BY_ONE = 40  # lines; more are first dropped in runs
+_MOST_ROUNDS, _MOST_CANDIDATES = 8, 30
 _DEFINED = re.compile(r"(?:class |def )(\w+)|(\w+) = ")
 
 
@@ -21,80 +21,96 @@ class Shrunk(NamedTuple):
     kept: tuple[int, ...]  # the place that each had in the trial
 
 
+Lines = dict[int, Line]
+"""By their place in the trial."""
+
+
 class _Shrinker:
+    """Most candidates do no harm, so many share a fork. The script's own run is the proof."""
+
     def __init__(self, runner: Runner, trial: Trial, symptom: Symptom) -> None:
-        self.runner, self.symptom = runner, symptom
+        self.runner, self.symptom, self.varied = runner, symptom, trial.at
         self.lines = {index: Line(line.source, line.callable) for index, line in enumerate(trial.lines)}
         self.outcome = Outcome()
+        self.as_script = True
 
-    def takes(self, lines: dict[int, Line], *, as_script: bool = True) -> bool:
-        trial = Trial(tuple(lines.values()))
-        outcome = self.runner.alone(trial, checks_leaks=self.symptom.kind == "leak", as_script=as_script)
-        if shows := self.symptom in outcome.symptoms:
-            self.lines, self.outcome = lines, outcome
-        return shows
+    def take_first(self, candidates: Sequence[Lines]) -> int | None:
+        found = self.runner.first(
+            [Trial(tuple(lines.values())) for lines in candidates],
+            lambda outcome: self.symptom in outcome.symptoms,
+            checks_leaks=self.symptom.kind == "leak",
+            as_script=self.as_script,
+        )
+        if found:
+            self.lines, self.outcome = candidates[found[0]], found[1]
+        return found[0] if found else None
 
-    def drop_lines(self, varied: int, *, as_script: bool) -> None:
-        def without(dropped: Sequence[int]) -> bool:
-            rest = {index: line for index, line in self.lines.items() if index not in dropped}
-            is_whole = rest and not any(_is_needed(self.lines, index, rest) for index in dropped)
-            return bool(dropped and is_whole) and self.takes(rest, as_script=as_script)
-
-        needed = {index: line for index, line in self.lines.items() if index == varied}
+    def begin(self) -> bool:
+        needed = {self.varied: self.lines[self.varied]} if self.varied in self.lines else {}
         for index in reversed(self.lines):
             needed |= {index: self.lines[index]} if _is_needed(self.lines, index, needed) else {}
-        if not without([index for index in self.lines if index not in needed]):
-            without([index for index in self.lines if index > varied])
-        size = len(self.lines) // 2
-        while size and len(self.lines) > _ONE_BY_ONE:
-            places = list(self.lines)
-            for start in reversed(range(0, len(places), size)):
-                without(places[start : start + size])
-            size = size // 2 if size > 3 else 0
-        for index in reversed(list(self.lines)):
-            without([index])
+        choices = sorted(needed), [index for index in self.lines if index <= self.varied], list(self.lines)
+        distinct = dict.fromkeys(tuple(kept) for kept in choices if kept)
+        return (
+            self.take_first([{index: self.lines[index] for index in kept} for kept in distinct]) is not None
+        )
 
-    def simplify(self) -> bool:
-        """Whether anything changed."""
-        left, before = (
-            _MOST_EDITS // (3 if self.symptom.kind == "leak" else 1),
-            self.lines,
-        )  # its check is slow
-        for index in reversed(list(self.lines)):
-            refused = 0
-            while left and (edits := list(_simpler(self.lines[index].text))[refused:]):
-                left -= 1
-                refused += not self.takes(self.lines | {index: self.lines[index]._replace(text=edits[0])})
-        return self.lines != before
+    def reduce(self, candidates: Callable[[], Iterator[tuple[object, Lines]]]) -> None:
+        refused: set[object] = set()
+        for _ in range(_MOST_ROUNDS + len(self.lines) // 2):
+            untried = list(
+                islice((pair for pair in candidates() if pair[0] not in refused), _MOST_CANDIDATES)
+            )
+            taken = self.take_first([lines for _, lines in untried])
+            if taken is None and len(untried) < _MOST_CANDIDATES:
+                return
+            refused.update(name for name, _ in untried[:taken])
+
+    def shorter(self) -> Iterator[tuple[object, Lines]]:
+        places = list(reversed(self.lines))
+        sizes = [size for size in (256, 64, 16, 4) if size * 2 <= len(places)]
+        for dropped in (places[at : at + size] for size in (*sizes, 1) for at in range(0, len(places), size)):
+            rest = {index: line for index, line in self.lines.items() if index not in dropped}
+            if rest and not any(_is_needed(self.lines, index, rest) for index in dropped):
+                yield tuple(dropped), rest
+
+    def simpler(self) -> Iterator[tuple[object, Lines]]:
+        for index, line in reversed(self.lines.items()):
+            yield from (
+                ((index, text), self.lines | {index: line._replace(text=text)})
+                for text in _simpler(line.text)
+            )
 
     def freshen(self) -> bool:
         """For a fault that shows only once an argument has been freed, which a script's constants never are."""
-        plain = self.lines
-        if not self.takes({index: line._replace(text=_fresh(line.text)) for index, line in plain.items()}):
-            return False
-        for index, line in plain.items():
-            if line != self.lines[index]:
-                self.takes(self.lines | {index: line})
-        return True
+        plain, self.as_script = self.lines, True
+        fresh = {index: line._replace(text=_fresh(line.text)) for index, line in plain.items()}
+        return (
+            self.take_first(
+                [*(plain | {index: fresh[index]} for index in plain if fresh[index] != plain[index]), fresh]
+            )
+            is not None
+        )
 
 
 def shrink(runner: Runner, trial: Trial, symptom: Symptom) -> Shrunk | None:
     """None if it does not go wrong by itself."""
     shrinker = _Shrinker(runner, trial, symptom)
-    if shrinker.takes(shrinker.lines):
-        shrinker.drop_lines(trial.at, as_script=True)
-        if shrinker.simplify():
-            shrinker.drop_lines(trial.at, as_script=True)
-    elif shrinker.takes(shrinker.lines, as_script=False):
-        shrinker.drop_lines(trial.at, as_script=False)
-        if not shrinker.freshen():
+    if not shrinker.begin():
+        shrinker.as_script = False
+        if not shrinker.begin():
             return None
-    else:
+    shrinker.reduce(shrinker.shorter)
+    before = shrinker.lines
+    shrinker.reduce(shrinker.simpler)
+    if shrinker.lines != before and any("\n" in line.text for line in before.values()):
+        shrinker.reduce(shrinker.shorter)
+    if not (shrinker.as_script or shrinker.freshen()):
         return None
     return Shrunk(tuple(shrinker.lines.values()), tuple(shrinker.outcome.raised), tuple(shrinker.lines))
 
 
-def _is_needed(lines: dict[int, Line], index: int, rest: dict[int, Line]) -> bool:
+def _is_needed(lines: Lines, index: int, rest: Lines) -> bool:
     """Whether it sets a name that one of the rest would lack."""
     name = _defined(lines[index])
     if not name or any(_defined(line) == name for other, line in rest.items() if other < index):

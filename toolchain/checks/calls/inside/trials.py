@@ -120,10 +120,31 @@ class Runner:
                 yield from self._leaks_of(unchecked)
         yield from self._leaks_of(unchecked)
 
-    def alone(self, trial: Trial, *, checks_leaks: bool, as_script: bool = True) -> Outcome:
-        """In a script, each constant lives to the end."""
+    def alone(self, trial: Trial, *, checks_leaks: bool) -> Outcome:
+        """As a script, in a fork of its own."""
         self._compile([trial])
-        return self._in_one_fork([trial], True, checks_leaks, as_script)[0][0]
+        return self._in_one_fork([trial], True, checks_leaks, True, is_shrinking=True)[0][0]
+
+    def first(
+        self,
+        trials: Sequence[Trial],
+        shows: Callable[[Outcome], bool],
+        *,
+        checks_leaks: bool = False,
+        as_script: bool = True,
+    ) -> tuple[int, Outcome] | None:
+        """The first whose outcome is the wanted one. In a script, each constant lives to the end."""
+        self._compile(trials)
+        start = 0
+        while start < len(trials):
+            outcomes, done = self._in_one_fork(
+                trials[start:], True, checks_leaks, as_script, is_shrinking=True
+            )
+            for index, outcome in sorted(outcomes.items()):
+                if shows(outcome):
+                    return start + index, outcome
+            start += done
+        return None
 
     def _leaks_of(self, trials: list[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         """A death took them with it."""
@@ -153,14 +174,21 @@ class Runner:
                     self._compiled[text] = marshal.dumps(code)
 
     def _in_one_fork(
-        self, trials: Sequence[Trial], tells_all: bool, checks_leaks: bool, as_script: bool
+        self,
+        trials: Sequence[Trial],
+        tells_all: bool,
+        checks_leaks: bool,
+        as_script: bool,
+        is_shrinking: bool = False,
     ) -> tuple[dict[int, Outcome], int]:
         """With the number of trials that had their turn."""
         self._shared[0], self._shared[-1] = -1, 0
         outcomes: dict[int, Outcome] = {}
         log_end, is_finished = 0, False
         with Fork(
-            partial(self._serve, trials, tells_all, checks_leaks and self._sees_leaks, as_script)
+            partial(
+                self._serve, trials, tells_all, checks_leaks and self._sees_leaks, as_script, is_shrinking
+            )
         ) as fork:
             path = f"{process.config.logs}/python.{fork.pid}.log"
             for tag, *fields in self._messages(fork):
@@ -173,7 +201,7 @@ class Runner:
                     )
                     outcome.seen += [Seen(Symptom(*fault))] if fault else []
                 elif tag == "raised":
-                    outcomes.setdefault(0, Outcome()).raised = fields[0]
+                    outcomes.setdefault(fields[0], Outcome()).raised = fields[1]
                 elif tag == "leak":
                     outcomes.setdefault(fields[0], Outcome()).seen.append(Seen(Symptom(*fields[1])))
                 else:
@@ -206,7 +234,13 @@ class Runner:
             naps = naps + 1 if is_stuck else 0
 
     def _serve(
-        self, trials: Sequence[Trial], tells_all: bool, checks_leaks: bool, as_script: bool, parent: Parent
+        self,
+        trials: Sequence[Trial],
+        tells_all: bool,
+        checks_leaks: bool,
+        as_script: bool,
+        is_shrinking: bool,
+        parent: Parent,
     ) -> None:
         self._shared[1] = -1
         self.containment.enter(parent)
@@ -220,12 +254,12 @@ class Runner:
             contexts.append(_native.new_context())
             _native.enter(contexts[-1], False)
             self._shared[0], self._shared[index + 2] = index, False
-            if not self.is_wanted(trial):
+            if not (is_shrinking or self.is_wanted(trial)):
                 continue
             self._shared[-1] += 1
             self.containment.allow(self.seconds)
             native.mark_heap()
-            answer = self._execute(trial, space, as_script, tells_all, parent if len(trials) == 1 else None)
+            answer = self._execute(trial, space, as_script, tells_all, parent if is_shrinking else None)
             if native.heap_has_grown():
                 gc.collect()
             self._shared[index + 2] = grew = native.heap_has_grown()
@@ -236,7 +270,7 @@ class Runner:
             del answer
         self._shared[1] = -1
         self.containment.allow(0)
-        lapse = leaks.check_now(unfreezes=False) if checks_leaks and (has_grown or len(trials) == 1) else ""
+        lapse = leaks.check_now(unfreezes=False) if checks_leaks and (has_grown or is_shrinking) else ""
         found = symptoms.leaked(_native.read_log(log_size).decode("utf-8", "replace"))
         for index, symptom in sorted({(bisect(contexts, context) - 1, one) for context, one in found}):
             if index >= 0:
@@ -266,7 +300,7 @@ class Runner:
                     break
                 raised[number] = type(error).__name__
                 if parent:  # a death may follow
-                    parent.tell(("raised", raised))
+                    parent.tell(("raised", self._shared[0], raised))
             del code
         told = list(notes)
         native.forget_names(space, size)

@@ -177,7 +177,7 @@ def main() -> None:
     exploration.run()
     for suspect in exploration.suspects.found():
         journal.write(suspect)
-    left, unsteady = exploration.left(), tuple(sorted(exploration.suspects.unsteady))
+    left, unsteady = exploration.left(), tuple(sorted(exploration.suspects.unsteady.values()))
     journal.write(
         Explored(
             calls=runner.count,

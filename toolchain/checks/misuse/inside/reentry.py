@@ -60,7 +60,7 @@ _ANSWERS = {
     "__eq__": ("True", "False"),
     "read": ("b'a' * 70000", "'a' * 70000", "b''", "None", "bytearray(b'a')"),
     "readinto": ("2**31 - 1", "-1", "None"),
-    "items": ("[None]", "[()]", "[(1, 2, 3)]", "[['a', 1]]", "None"),
+    "items": ("[None]", "[()]", "[[1, 2, 3]]", "[['a', 1]]", "None"),
     "keys": ("[None]", "None"),
 }
 _ANY_ANSWER = ("None", "object()", "-1", "2**63 - 1", "'\\ud800'", "b'ab'", "[]", "()")
@@ -256,6 +256,7 @@ class _Meddler:
         ):
             changes = self.uses.changes(call.classes[variable], variable, _MOST_CHANGES)
             itself = [rebound(call, variable)] if variable == receiver_of(call.step) else []
+            changes = [use for use in changes if (use.step.target, self.name) != ("__init__", "__del__")]
             actions = [(use, use.action) for use in (*changes, *itself)]
             actions += [(use, repeated(use)) for use in (*itself, *changes) if use.step.arguments][:2]
             for ending in self._triggers(variable, itself) if self.name == "__del__" else [after]:

@@ -33,7 +33,7 @@ class Suspects:
     def __init__(self, runner: Runner, recording: Recording) -> None:
         self.runner, self.recording = runner, recording
         self.left: dict[str, str] = {}
-        self.unsteady: set[str] = set()
+        self.unsteady: dict[object, str] = {}  # by symptom, the callable
         self._found: list[tuple[Suspect, Symptom, tuple[Line, ...]]] = []
         self._known: set[object] = set()
         self._counts: Counter[object] = Counter()
@@ -80,18 +80,19 @@ class Suspects:
         """Whether the fault follows a number that is passed, to whichever address that names."""
         varied = trial.lines[trial.at]
         is_of_values = trial.varied.endswith("{}") or not trial.cause
-        if outcome.ending != "died" or not is_of_values or outcome.symptoms[-1] in self._known:
+        last = outcome.symptoms[-1]
+        if last.kind not in ("SEGV", "free") or not is_of_values or last in self._known:
             return False
-        text = varied.source
-        for number in list(_NUMBER.finditer(text))[:6]:
-            moved = Line(f"{text[: number.start()]}{_NO_ADDRESS}{text[number.end() :]}")
-            probe = Trial((*trial.lines[: trial.at], moved, *trial.lines[trial.at + 1 :]))
-            if any(
-                abs(one.address - _NO_ADDRESS) < 4096
-                for one in self.runner.alone(probe, checks_leaks=False).seen
-            ):
-                return True
-        return False
+        text, before, after = varied.source, trial.lines[: trial.at], trial.lines[trial.at + 1 :]
+        moved = (
+            Line(f"{text[: one.start()]}{_NO_ADDRESS}{text[one.end() :]}") for one in _NUMBER.finditer(text)
+        )
+        probes = [Trial((*before, line, *after)) for line in moved][:6]
+        return bool(
+            self.runner.first(
+                probes, lambda outcome: any(abs(one.address - _NO_ADDRESS) < 4096 for one in outcome.seen)
+            )
+        )
 
     def _is_new(self, trial: Trial, symptom: Symptom) -> bool:
         if self._name(trial, symptom) in self._known:
@@ -119,8 +120,9 @@ class Suspects:
         if shrunk or self._counts[name, "tried"] >= _SECOND_CHANCES:
             self._known.update([name, *earlier])
         if not shrunk:
-            self.unsteady.add(trial.callable)
+            self.unsteady[name] = trial.callable
             return
+        self.unsteady.pop(name, None)
         is_varied = trial.at in shrunk.kept
         self._counts.update(
             [(symptom.kind, symptom.places[:1], symptom.detail), (trial.cause, symptom.kind == "leak")]
