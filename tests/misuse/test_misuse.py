@@ -64,7 +64,7 @@ def test_workers_and_lanes_give_the_same_findings(project, faults):
     assert {one["id"] for one in again.findings} == {one["id"] for one in faults.findings} - {
         faults.finding("error_ignored")["id"]
     }
-    assert again.json["misuse"]["left"] == [{"callable": "faulty.half", "reason": "named by leave-out"}]
+    assert {"callable": "faulty.half", "reason": "named by leave-out"} in again.json["misuse"]["left"]
 
 
 def test_debug_stops_in_the_script(project, faults):

@@ -151,6 +151,9 @@ def _simpler(text: str) -> Iterator[str]:
         ):  # only what it guards, without the counting around that
             for kept in node.body[len(node.body) // 2 :][:1]:
                 yield _cut(text, node, node, of(kept).replace("\n    ", "\n"))
+        elif isinstance(node, ast.For) and of(node.target) == "i":  # one turn
+            once = re.sub(r" \+ (str\(i\)|b'%d' % i)", "", of(node.body[0]))
+            yield _cut(text, node, node, re.sub(r"(?<=[(\[ ])i(?=[,)\]]|$)|^i\b", "1", once))
         elif isinstance(node, ast.ClassDef) and len(node.body) > 1:
             for gone in node.body:
                 rows = text.split("\n")

@@ -279,7 +279,7 @@ def _outlived(uses: Uses, kind: Class, held: Held, calls: list[Call]) -> Iterato
         ways += [
             (use.set_up, Line(repeated(use), use.step.callable), use.name)
             for use in changes[:12]
-            if use.step.arguments
+            if use.step.arguments and use.step.target != "__init__"
         ]
         starts: list[tuple[Line, ...]] = [(making,)]
         starts += [(making, Line("next(part)", making.callable))] * (len(endings) > 1)

@@ -258,7 +258,11 @@ class _Meddler:
             itself = [rebound(call, variable)] if variable == receiver_of(call.step) else []
             changes = [use for use in changes if (use.step.target, self.name) != ("__init__", "__del__")]
             actions = [(use, use.action) for use in (*changes, *itself)]
-            actions += [(use, repeated(use)) for use in (*itself, *changes) if use.step.arguments][:2]
+            actions += [
+                (use, repeated(use))
+                for use in (*itself, *changes)
+                if use.step.arguments and use.step.target != "__init__"
+            ][:2]
             for ending in self._triggers(variable, itself) if self.name == "__del__" else [after]:
                 for use, action in actions[:4] + actions[-2:] if self.name == "__del__" else actions:
                     whom = "the same object" if variable == call.subject else "another argument"
