@@ -13,7 +13,7 @@ import msgspec
 from toolchain.base.files import remove_tree
 from toolchain.base.home import lock_path, store_root
 from toolchain.base.locks import if_unused
-from toolchain.environment.prepare import environments_folder, read_state
+from toolchain.environment.state import environments_folder, read_state
 from toolchain.interpreter import store
 
 _DAY = 86400

@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from toolchain.base.console import step
 from toolchain.base.errors import SetupError
-from toolchain.base.files import write_atomic
 from toolchain.environment import elf
 from toolchain.environment.building import backends
 from toolchain.environment.building.failures import no_native_module
 from toolchain.environment.dependencies import Wanted, normalise, read_pyproject
-from toolchain.environment.dependencies.names import package_in, requirement_in
 from toolchain.environment.dependencies.search import runs_in_place
-from toolchain.environment.dependencies.spare import providing, spares
+from toolchain.environment.dependencies.spare import spares
 from toolchain.environment.lockfile import Locked
 from toolchain.environment.model import Built, Workspace
+from toolchain.environment.needs import Needs
 from toolchain.environment.releases import instrumented
 from toolchain.environment.releases.repositories import check_out
 from toolchain.environment.suspects.building import Suspects, instrument_suspects, nothing_to_check
 from toolchain.environment.suspects.choosing import installed_in
 from toolchain.environment.venvs import local, metadata
-from toolchain.environment.venvs.filling import install_dependencies
 from toolchain.environment.venvs.venv import Venv, recorded_files
 from toolchain.interpreter.ccache import say_statistics
 
@@ -37,7 +35,7 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
         check_out(name, spec, workspace.repository(name))
     static = read_pyproject(workspace.package_copy).get("project", {})
     declared = normalise(static.get("name", ""))
-    needs, notes = _Needs(venv, wanted, locked), []
+    needs, notes = Needs(venv, wanted, locked), []
     shares_venv = bool(values.build_command) or values.editable or not values.build_isolation
     builder = venv if shares_venv else Venv(workspace, workspace.folder / "build-venv")
     if shares_venv:
@@ -98,84 +96,6 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
 
 def _has_needs(wanted: Wanted) -> bool:
     return any(not line.startswith("pytest") for line in wanted.lines)
-
-
-class _Needs:
-    """All that goes into the venv beside the project."""
-
-    def __init__(self, venv: Venv, wanted: Wanted, locked: Locked) -> None:
-        self.venv, self.wanted, self.locked = venv, wanted, locked
-        self.lines, self.guesses = wanted.needed, list(wanted.dispensable)
-        self.spare = list(wanted.spare)
-        self.instrumented: list[instrumented.Instrumented] = []
-        self._asked = venv.workspace.settings.values.instrument
-        self._open = list(filter(instrumented.is_open, self._asked))
-        self._instrument(line for line in self._asked if line not in self._open)
-
-    @property
-    def wheels(self) -> list[Path]:
-        return [one.wheel for one in self.instrumented]
-
-    @property
-    def instrumented_names(self) -> list[str]:
-        return [*map(metadata.wheel_name, self.wheels), *filter(None, map(package_in, self._open))]
-
-    def _instrument(self, requirements: Iterable[str]) -> None:
-        workspace = self.venv.workspace
-        for line in requirements:
-            self.instrumented.append(
-                one := instrumented.instrumented_wheel(line, workspace, self.locked.packages)
-            )
-            extras = metadata.extras_named_in([*self.lines, *self._asked], metadata.wheel_name(one.wheel))
-            self.lines += metadata.requirements_of(one.wheel, workspace.interpreter.plan.version, extras)
-
-    def instrument_the_rest(self, project: list[str], more: Sequence[str] = ()) -> None:
-        """Those whose version depends on what the project requires."""
-        fixed = list(map(metadata.wheel_name, self.wheels))
-        requirements = [line for line in self._open if package_in(line) not in fixed]
-        own, self._open = {*fixed, *filter(None, project)} - {*map(package_in, requirements)}, []
-        pins = [f"{name}=={version}" for name, version in self.locked.packages.items()]
-        self._instrument(
-            instrumented.as_the_project_has_them(
-                requirements,
-                self.venv,
-                needed=[*self.lines, *more],
-                dispensable=self.guesses,
-                own=own,
-                locked=pins or self.wanted.locked,
-            )
-        )
-
-    def install(self, project: list[str], *more: str, alone: bool = False) -> list[str]:
-        own = [*self.instrumented_names, *filter(None, project)]
-        if self.venv.workspace.settings.values.dependencies and self.wanted.locked:
-            pins = self.venv.workspace.folder / "project-pins.txt"
-            write_atomic(pins, "".join(f"{line}\n" for line in self.wanted.locked))
-            more = (*more, f'-c "{pins}"')
-        supplied = {module: providing(module, self.spare) for module in self.wanted.missed}
-        notes = install_dependencies(
-            self.venv,
-            [*self.lines, *more],
-            [*self.guesses, *(one.line for choices in supplied.values() for one in choices)],
-            plugins=self.wanted.plugins,
-            own=own,
-            locked=self.locked,
-            alone=alone,
-        )
-        asked, installed = set(map(package_in, [*self.lines, *self.guesses])), self.venv.distributions()
-        return notes + [
-            f"installed unasked: {one.package}, from {one.source}, as a test imports {module}"
-            for one, module in {choices[0]: module for module, choices in supplied.items() if choices}.items()
-            if one.package in installed and one.package not in asked
-        ]
-
-    def broken_pins(self, versions: Mapping[str, str]) -> Iterator[str]:
-        python, asked = self.venv.workspace.interpreter.plan.version, self.instrumented_names
-        for one in filter(None, map(requirement_in, dict.fromkeys([*self.lines, *self.wanted.locked]))):
-            name = normalise(one.name)
-            is_broken = name in asked and not one.specifier.contains(versions[name], prereleases=True)
-            if is_broken and metadata.applies(one, python):
-                yield f"{name} {versions[name]} ran, though the project asks for {one.name}{one.specifier}"
 
 
 def _build(builder: Venv, work: Path, locked: Locked) -> Path:
