@@ -19,7 +19,8 @@ from toolchain.ci.handover import Handover, folded
 from toolchain.ci.keys import cache_layers, layer_outputs
 from toolchain.ci.prefetch import prefetching
 from toolchain.ci.system import install_missing
-from toolchain.environment.prepare import environments_folder, prepare
+from toolchain.environment.prepare import prepare
+from toolchain.environment.state import environments_folder
 from toolchain.interpreter import host, store
 from toolchain.interpreter.ccache import say_size
 from toolchain.interpreter.provide import provide

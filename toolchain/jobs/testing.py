@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from toolchain.base.console import say
 from toolchain.base.errors import ConfigError
 from toolchain.checks import stages
-from toolchain.environment.prepare import remember_missed
+from toolchain.environment.state import remember_missed
 from toolchain.findings.model import Result
 from toolchain.jobs.dependencies import overlooked, with_overlooked
 from toolchain.jobs.opening import (
