@@ -243,6 +243,14 @@ def test_a_leak_is_placed_in_the_function_that_held_the_block():
     assert (finding.function, finding.line) == ("dump", 4)
 
 
+def test_a_helper_that_fails_for_another_line_does_not_hold_what_it_made_before():
+    leak = report("leak", own("make", 80), own("pair", 4), object_type="str")
+    (finding,) = judged(trial([own("make", 80), own("pair", 5)], leak)).findings
+    (inside,) = judged(trial([own("make", 81), own("pair", 4)], leak)).findings
+    assert (finding.function, finding.line, inside.function) == ("pair", 4, "make")
+    assert inside.id in finding.aliases
+
+
 def test_what_the_plain_pass_found_is_not_repeated():
     leak = report("leak", own("push", 4))
     assert judged(trial([own("push", 5)], leak)).findings

@@ -111,6 +111,12 @@ def _worst(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | 
         details["blamed"] = frame_name(calling_frame(report.stacks[0].frames))
     elif report.kind == "leak":
         details["blamed"] = frame_name(_holder(report, failure) or calling_frame(failure.frames))
+        if (owner := _same_call(report, failure)) and frame_name(owner) != details["blamed"]:
+            by_helper = identify(replace(report, injected=failure.injected, details=details))
+            report, details["blamed"] = (
+                replace(report, aliases=(*report.aliases, by_helper)),
+                frame_name(owner),
+            )
     elif report.sanitizer in {"address", "undefined"} and (careless := _careless_user(report, failure)):
         details["blamed"] = frame_name(careless)
     elif not report.stacks:
@@ -162,6 +168,23 @@ def _holder(report: Report, failure: Failure) -> Frame | None:
     """The innermost function that was running both in the report's first stack and when the call failed."""
     makers = {frame_name(frame) for stack in report.stacks[:1] for frame in stack.frames if is_own(frame)}
     return next((frame for frame in failure.frames if is_own(frame) and frame_name(frame) in makers), None)
+
+
+def _same_call(leak: Report, failure: Failure) -> Frame | None:
+    """Like `_holder`, but a helper that made the block, and failed when another line called it, did not hold it."""
+
+    def with_callers(frames: Sequence[Frame]) -> list[tuple[Frame, object]]:
+        own = [frame for frame in frames if is_own(frame)]
+        return list(zip(own, [*((frame.file, frame.line) for frame in own[1:]), None], strict=False))
+
+    made = {
+        (frame_name(frame), caller)
+        for stack in leak.stacks[:1]
+        for frame, caller in with_callers(stack.frames)
+    }
+    return next(
+        (frame for frame, caller in with_callers(failure.frames) if (frame_name(frame), caller) in made), None
+    )
 
 
 def _careless_user(report: Report, failure: Failure) -> Frame | None:
