@@ -134,6 +134,13 @@ def test_one_unchecked_result_is_one_finding_wherever_it_crashes():
     assert finding.id == judged(trial(site, crashes[0])).findings[0].id
 
 
+def test_a_crash_without_a_line_joins_one_that_the_same_call_led_to():
+    unread = report("segv", Frame(function="convert", module="ring.so"), own("a", 5))
+    known = trial([own("text", 2), own("b", 5)], report("segv", own("text", 2), own("b", 5)))
+    (finding,) = judged(trial([own("text", 2), own("a", 5)], unread), known).findings
+    assert (finding.function, finding.line) == ("text", 2)
+
+
 def test_two_careless_callers_of_one_helper_are_two_findings():
     trials = [
         trial([own("make", 2), own(name, 5)], report("segv", own("store", 40), own(name, 6))) for name in "ab"

@@ -21,11 +21,16 @@ PyObject *second(int flag) {
     call();
     if (flag) Py_RETURN_TRUE;
     Py_RETURN_FALSE;
+}
+PyObject *third(void) {
+    CHECKED(call());
+    return NULL;
 }""".splitlines()
 
 
 @pytest.mark.parametrize(
-    ("seen", "raised", "line"), [(2, True, 3), (4, True, 7), (4, False, 5), (5, False, 5), (10, False, None)]
+    ("seen", "raised", "line"),
+    [(2, True, 3), (4, True, 7), (4, False, 5), (5, False, 5), (10, False, None), (15, True, None)],
 )
 def test_the_way_out(seen, raised, line):
     assert next_return(SOURCE, seen, raised) == line

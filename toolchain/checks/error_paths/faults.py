@@ -199,10 +199,11 @@ def _careless_user(report: Report, failure: Failure) -> Frame | None:
 def folded(reports: Sequence[Report]) -> list[Report]:
     """In the order in which they should lead a finding. One line that throws, or crashes, is one finding."""
 
-    def rank(report: Report) -> tuple[str, int, int]:
+    def rank(report: Report) -> tuple[bool, str, int, int]:
         depth = sum(frame.origin == "project" for frame in report.stacks[0].frames)
         site = report.stacks[-1].frames
-        return str(report.details.get("blamed")), len(site) - depth, calling_frame(site).line or 0
+        lacks_line = not (frame := place(report)) or not frame.line
+        return lacks_line, str(report.details.get("blamed")), len(site) - depth, calling_frame(site).line or 0
 
     leaders: dict[object, Report] = {}
     ordered = sorted(reports, key=rank)
@@ -211,6 +212,8 @@ def folded(reports: Sequence[Report]) -> list[Report]:
             leader = leaders.setdefault(report.injected, report)
         elif report.sanitizer == "address" and (frame := place(report)):
             leader = leaders.setdefault((report.details.get("blamed"), frame.file, frame.line), report)
+            first = leaders.setdefault((report.kind, report.injected), leader)
+            leader = leader if frame.line else first  # the runtime may fail to read a C++ inline function
         else:
             continue
         ordered[index] = replace(

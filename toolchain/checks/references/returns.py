@@ -13,6 +13,7 @@ from toolchain.symbols.source_files import SourceFiles
 _NOT_CODE = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.S)
 _WAY_OUT = re.compile(r"\breturn\b\s*([^;]*);|\bPy_RETURN_\w+|\bgoto\s+(\w+)|^}", re.M)
 _FAILURE = re.compile(r"\(?\s*(?:NULL|nullptr|-\s*1|PyErr_\w+\(.*\))\s*\)?", re.S)
+_MACRO = re.compile(r"^\s*[A-Z][A-Z_0-9]*\(", re.M)  # as a statement, it may hide a return
 _GENERATED = (".pyx", ".pxd", ".pxi", ".rs")  # their compilers write the ways out
 
 
@@ -37,6 +38,8 @@ def next_return(lines: Sequence[str], start: int, raised: bool) -> int | None:
     position = sum(len(line) + 1 for line in code.split("\n")[: start - 1])
     jumps, candidates = set(), []
     while (found := _WAY_OUT.search(code, position)) and found[0] != "}":
+        if raised and _MACRO.search(code[position : found.start()]):
+            return None
         position, line = found.end(), code.count("\n", 0, found.start()) + 1
         if label := found[2]:
             if raised and label not in jumps and (target := re.search(rf"\b{label}\s*:", code[position:])):
