@@ -59,7 +59,7 @@ class Plan:
         return [apart(one.call, one.call) for one in self.candidates]
 
     def beside_themselves(self) -> list[Pair]:
-        firsts = (on_new_objects(one.call) for one in self.candidates if one.is_main)
+        firsts = (on_new_objects(one.call) for one in self.candidates if one.is_main and not one.is_guess)
         pairs = [
             apart(call, call).with_trial(needs_new_process=place < _MOST_NEW_PROCESSES)
             for place, call in enumerate(firsts)
