@@ -10,8 +10,8 @@ cdef class Gauge:
         return self.level
 
 
-cdef class Tag:
-    cdef public long weight  # race: weight
+cdef class FineTag:
+    cdef public long weight  # Cython locks the accessors that it writes
 
 
 cdef class FineGauge:

@@ -35,6 +35,9 @@ def test_arguments():
 def test_cython():
     assert in_cython.FineGauge().rise() == 1
     assert in_cython.fine_total([1, 2]) == 3
+    tag = in_cython.FineTag()
+    tag.weight = 3
+    assert tag.weight == 3
 
 
 def test_cpp():

@@ -67,9 +67,6 @@ def test_unported():
 
 def test_cython():
     assert in_cython.Gauge().rise() == 1
-    tag = in_cython.Tag()
-    tag.weight = 3
-    assert tag.weight == 3
 
 
 def test_cpp():
