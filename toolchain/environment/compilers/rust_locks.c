@@ -52,6 +52,23 @@ WRAP_WAITING(wait, WAIT)
 WRAP_WAITING(wait_timeout, WAIT_TIMEOUT)
 #endif
 
+#ifdef BARRIER
+WRAP(intptr_t, barrier_wait, BARRIER, void *barrier) {
+    __tsan_release(barrier);
+    intptr_t is_leader = real_barrier_wait(barrier);
+    __tsan_acquire(barrier);
+    return is_leader;
+}
+#endif
+
+#ifdef SCOPE_END
+/* The scope reads its count of threads, which is one of these words. */
+WRAP(void, scope_end, SCOPE_END, void **scope, intptr_t has_panicked) {
+    for (int word = 0; word < 3; word++) __tsan_release(scope + word);
+    real_scope_end(scope, has_panicked);
+}
+#endif
+
 #ifdef ONCE_CALL
 /* The release must come between the closure and the store that lets other threads in, so the closure is wrapped. */
 typedef struct { void *drop; uintptr_t size, alignment; void (*calls[2])(void *, void *); } ClosureMethods;
