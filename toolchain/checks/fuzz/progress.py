@@ -10,7 +10,7 @@ from pathlib import Path
 from time import monotonic
 
 from toolchain.base.console import Update, step
-from toolchain.checks.fuzz.inside.events import HUNG, FaultMet, Follower, Round
+from toolchain.checks.fuzz.inside.events import HUNG, FaultMet, Follower, Pulse, Round
 
 _LINES_IN_A_LOG, _SHORTEST_PAUSE, _LONGEST_PAUSE = 6, 5, 60
 
@@ -19,10 +19,15 @@ class Totals:
     def __init__(self, all_edges: int) -> None:
         self.all_edges, self.calls, self.faults = all_edges, 0, 0
         self.edges: set[int] = set()
+        self._in_round: dict[int, int] = {}  # by lane, the calls that are counted already
 
     def add(self, event: object) -> None:
         if isinstance(event, Round):
-            self.calls += event.calls
+            self.calls += event.calls - self._in_round.pop(event.pid, 0)
+            self.edges.update(event.edges)
+        elif isinstance(event, Pulse):
+            self.calls += event.calls - self._in_round.get(event.pid, 0)
+            self._in_round[event.pid] = event.calls
             self.edges.update(event.edges)
         self.faults += isinstance(event, FaultMet) and event.reason != HUNG
 

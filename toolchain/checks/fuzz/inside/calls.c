@@ -11,7 +11,7 @@ enum { MOST_ARGUMENTS = 64, STIRS_PER_CALL = 4, SECONDS_PER_CALL = 1 };
 
 static PyObject *harness;
 static int takes_text, checks_leaks, hands_over_gains;
-static struct { uint64_t to_load, most_calls; double seconds, end, last_end; int has_forked; } round_;
+static struct { uint64_t to_load, most_calls; double seconds, end, last_end; int expects_deaths, is_loaded; } round_;
 
 static double now(void) {
     struct timespec time;
@@ -60,8 +60,6 @@ static int is_over(void) { return shared->calls >= round_.most_calls || now() > 
    The round ends when one of them has gained what the next would lack. */
 static void go_on_in_forks(void) {
     size_t (*mutate)(uint8_t *, size_t, size_t) = engine_function("LLVMFuzzerMutate");
-    round_.has_forked = 1;
-    round_.end = Py_MIN(now() + round_.seconds, round_.last_end);
     for (;;) {
         uint64_t calls = shared->calls, gains = shared->gains;
         int status = 0;
@@ -78,8 +76,13 @@ static void go_on_in_forks(void) {
 
 static int on_input(const uint8_t *data, size_t size) {
     if (round_.to_load ? now() > round_.last_end : is_over()) end_worker();
-    if (round_.to_load) round_.to_load--;
-    else if (!round_.has_forked) return go_on_in_forks(), 0; /* every fork would meet this input */
+    if (round_.to_load) {
+        round_.to_load--;
+    } else if (!round_.is_loaded) {
+        round_.is_loaded = 1;
+        round_.end = Py_MIN(now() + round_.seconds, round_.last_end);
+        if (round_.expects_deaths) return go_on_in_forks(), 0; /* every fork would meet this input */
+    }
     try_input(data, size, 0);
     return 0;
 }
@@ -93,11 +96,12 @@ static PyObject *become_worker(PyObject *self, PyObject *args) {
 }
 
 /* run_engine(libFuzzer's arguments, the inputs that it will load, most calls, seconds after the loading, most
-   seconds in all) ends the process. */
+   seconds in all, deaths are expected) ends the process. */
 static PyObject *run_engine(PyObject *self, PyObject *args) {
     PyObject *words;
     double most_seconds;
-    if (!PyArg_ParseTuple(args, "O!KKdd", &PyList_Type, &words, &round_.to_load, &round_.most_calls, &round_.seconds, &most_seconds))
+    if (!PyArg_ParseTuple(args, "O!KKddp", &PyList_Type, &words, &round_.to_load, &round_.most_calls, &round_.seconds,
+                          &most_seconds, &round_.expects_deaths))
         return NULL;
     char *list[MOST_ARGUMENTS + 1] = {0}, **arguments = list;
     int count = Py_MIN(PyList_GET_SIZE(words), MOST_ARGUMENTS);

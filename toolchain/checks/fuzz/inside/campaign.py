@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import resource
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -16,7 +15,7 @@ from .corpus import CRASHES, INPUTS, LONGEST_INPUT, inputs_of, name_of
 from .events import GAINED, HUNG, LEAKED, TOO_DEEP, FaultMet, HarnessLeft, Round
 from .harnesses import Harness, Target
 from .sharing import Standing
-from .workers import Handed, Outcome, Workers
+from .workers import Handed, Outcome, Workers, edges_in
 
 _USUAL_LENGTH = 4096
 _MOST_LEAKS = 40  # for one target in one lane; the others would be more of the same
@@ -131,6 +130,7 @@ class Campaign:
         options = [f"-seed={seed}", f"-max_len={LONGEST_INPUT if explores else longest}"]
         # Both fill a corpus with inputs that slow it down, so only those with new edges are kept.
         options += ["-use_value_profile=1", "-len_control=0"] * explores
+        options += ["-entropic_scale_per_exec_time=1"] * (calls is None)  # quick inputs first, if time is what counts
         self.inputs.refresh()
         names, began = self._loadable([index]), _clocks()
         try:
@@ -143,7 +143,8 @@ class Campaign:
                 seconds=seconds,
                 most_seconds=max(end - monotonic(), 1),
                 known_edges=_as_map(self.standing.edges) if explores else None,
-                **({"most_calls": calls} if calls else {}),
+                most_calls=calls,
+                expects_deaths=index in self._fatal,
             )
         finally:
             for data in () if explores else self.workers.written.refresh().contents():
@@ -152,9 +153,10 @@ class Campaign:
         if outcome.fatal == b"":  # which the engine always begins with
             self._leave(index, "it did not survive an empty input")
         elif outcome.fatal is not None:
-            loaded = (self.inputs.read(name) for name in names)
-            self._replay(index, [data for data in loaded if data is not None])
-            self._fatal.setdefault(index, set()).add(name_of(outcome.fatal))
+            self._fatal.setdefault(index, set()).add(name := name_of(outcome.fatal))
+            if name in names:  # others that it was to load may be fatal too
+                rest = map(self.inputs.read, names)
+                self._replay(index, [data for data in rest if data and data != outcome.fatal])
         elif outcome.calls <= len(names) + 1 and monotonic() < end:
             self._leave(index, "the engine saw no native code of the project run in it")
 
@@ -187,7 +189,7 @@ class Campaign:
         self, index: int, outcome: Outcome, began: tuple[float, float], *, is_search: bool = True
     ) -> None:
         seconds, cpu_seconds = (now - then for now, then in zip(_clocks(), began, strict=True))
-        edges = {found.start() for found in re.finditer(b"[^\0]", outcome.edges)} - self.standing.edges
+        edges = edges_in(outcome.edges) - self.standing.edges
         journal.write(
             Round(
                 target=self.number,

@@ -32,6 +32,13 @@ class Round(Event, tag="fuzz-round"):
     is_search: bool = True  # else it only ran inputs that were there
 
 
+class Pulse(Event, tag="fuzz-pulse"):
+    """During a long round, for the progress line."""
+
+    calls: int  # in that round
+    edges: tuple[int, ...]
+
+
 class FaultMet(Event, tag="fuzz-fault"):
     target: int
     harness: int
@@ -60,7 +67,7 @@ class LaneEnded(Event, tag="fuzz-ended"):
     pass
 
 
-_KINDS = {kind.tag: kind for kind in (Round, FaultMet, HarnessLeft)}
+_KINDS = {kind.tag: kind for kind in (Round, Pulse, FaultMet, HarnessLeft)}
 
 
 class Follower:

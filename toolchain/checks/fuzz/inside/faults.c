@@ -95,7 +95,7 @@ static struct Tracked { const volatile void *block; uint64_t site; } *tracked;
 static __thread int is_tracking __attribute__((tls_model("initial-exec")));
 static int tracked_count;
 
-static void on_malloc(const volatile void *block, size_t size) {
+void count_malloc(const volatile void *block, size_t size) {
     live_blocks++;
     if (is_tracking != 1 || tracked_count == TRACKED) return;
     is_tracking = 2;
@@ -103,7 +103,7 @@ static void on_malloc(const volatile void *block, size_t size) {
     is_tracking = 1;
 }
 
-static void on_free(const volatile void *block) {
+void count_free(const volatile void *block) {
     live_blocks--;
     for (int i = is_tracking ? tracked_count : 0; i--;)
         if (tracked[i].block == block) {
@@ -144,7 +144,10 @@ void watch_for_faults(void) {
     tracked = map_memory(TRACKED * sizeof *tracked);
     growing_edges = map_memory(edge_count);
     counters_before = map_memory(edge_count);
-    __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
+    __sanitizer_install_malloc_and_free_hooks(count_malloc, count_free);
+#ifndef Py_GIL_DISABLED
+    use_small_blocks();
+#endif
     __sanitizer_set_report_fd((void *)(intptr_t)open("/dev/null", O_WRONLY));
     if (&sanenv_report_hook) sanenv_report_hook = on_report;
     instead_of_rule_report = on_rule;
@@ -180,6 +183,11 @@ static PyObject *worker_ended(PyObject *self, PyObject *status) {
                          (Py_ssize_t)Py_MIN(shared->current.size, LONGEST_INPUT));
 }
 
+/* For whoever waits for a worker: its calls so far, and its edges. */
+static PyObject *worker_so_far(PyObject *self, PyObject *unused) {
+    return Py_BuildValue("Ky#", shared->calls, shared->edges, (Py_ssize_t)edge_count);
+}
+
 static PyObject *has_met(PyObject *self, PyObject *signature) {
     uint64_t wanted = PyLong_AsUnsignedLongLong(signature);
     for (uint32_t i = 0; i < shared->signature_count; i++)
@@ -191,6 +199,7 @@ static PyMethodDef methods[] = {
     {"note_fault", note_fault, METH_O, NULL},
     {"expect_worker", expect_worker, METH_VARARGS, NULL},
     {"worker_ended", worker_ended, METH_O, NULL},
+    {"worker_so_far", worker_so_far, METH_NOARGS, NULL},
     {"has_met", has_met, METH_O, NULL},
     {0},
 };

@@ -32,8 +32,13 @@ void save_counters(uint8_t *copy);
 void restore_counters(const uint8_t *copy); /* NULL clears them */
 uint64_t own_frames_signature(int depth);
 
+/* small_blocks.c */
+void use_small_blocks(void);
+
 /* faults.c */
 extern long live_blocks;
+void count_malloc(const volatile void *block, size_t size);
+void count_free(const volatile void *block);
 void watch_for_faults(void);
 void watch_for_hangs(void);
 void hand_over(Reason reason, uint64_t signature);

@@ -8,7 +8,7 @@ from .events import Round
 
 _SMALL_TARGET = 20  # edges; a large target is given longer to find its next
 _COST_OF_A_DEATH = 0.02  # seconds, so that a known crash soon gives way
-_SHORTEST, _LONGEST_FIRST, _LONGEST = 0.05, 0.5, 10
+_SHORTEST, _LONGEST_FIRST, _LONGEST = 0.05, 0.5, 30
 
 
 class Standing:
@@ -75,4 +75,4 @@ class Shares:
     def seconds_for(self, target: int) -> float:
         """Longer as its corpus grows, since each round begins by loading that."""
         first = min(self._seconds * self._lane[1] / (4 * len(self.standings)), _LONGEST_FIRST)
-        return max(_SHORTEST, first, min(self.standings[target].seconds / 3, self._seconds / 10, _LONGEST))
+        return max(_SHORTEST, first, min(self.standings[target].seconds, self._seconds / 4, _LONGEST))

@@ -8,20 +8,22 @@ import shutil
 import struct
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from time import monotonic
 from typing import Any, NamedTuple
 
-from ....probe import process, watchers
+from ....probe import journal, process, watchers
 from ....probe.always import leaks
 from ....probe.calls.native import native
 from ....probe.trials.containment import OUT_OF_TIME, Containment
 from ....probe.trials.forks import Fork, Parent
 from ...calls.inside.errors import fault_in
 from .corpus import Inputs
-from .events import GAINED
+from .events import GAINED, Pulse
 from .harnesses import Harness, function_of
 
 _HEAD = struct.Struct("QII")  # Handed, in fuzz.h
 _PATIENCE = 60  # seconds beyond what was asked for; a worker has its own limits
+_PULSE = 2
 _ENDLESS = 1 << 62
 _ENGINE_OPTIONS = (
     # The containment sets the limits, and faults.c notices faults.
@@ -56,7 +58,7 @@ class Workers:
         self.written = Inputs(
             f"{engine_folder}/written"
         )  # what the engine found worth keeping, in its last run
-        self._folder = engine_folder
+        self._folder, self._told = engine_folder, set[int]()
         self._checks_leaks = any(isinstance(watcher, leaks.Leaks) for watcher in watchers.active)
 
     def errors_of(self, harness: Harness, is_text: bool) -> Outcome:
@@ -101,8 +103,9 @@ class Workers:
         *,
         seconds: float,
         most_seconds: float,
-        most_calls: int = _ENDLESS,
+        most_calls: int | None,
         known_edges: bytes | None = None,
+        expects_deaths: bool = False,
     ) -> Outcome:
         """With `known_edges`, the inputs that go beyond those are handed over."""
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -117,9 +120,10 @@ class Workers:
                 stream.write(",".join(f"{home}/{name}" for name in names))
             words = ["sanenv", *_ENGINE_OPTIONS, *options, *[f"-seed_inputs=@{listing}"] * bool(names)]
             words += [f"-artifact_prefix={self._folder}/", self.written.path]
-            checks_leaks = self._checks_leaks and most_calls > 0
+            checks_leaks = self._checks_leaks and most_calls != 0
             native.become_worker(self._function(harnesses), is_text, checks_leaks, known_edges is not None)
-            native.run_engine(list(map(os.fsencode, words)), len(names), most_calls, seconds, most_seconds)
+            limits = _ENDLESS if most_calls is None else most_calls, seconds, most_seconds
+            native.run_engine(list(map(os.fsencode, words)), len(names), *limits, expects_deaths)
 
         return self._in_fork(work, known_edges or b"", self.signatures, most_seconds)
 
@@ -154,7 +158,12 @@ class Workers:
 
         native.expect_worker(edges, struct.pack(f"{len(known)}Q", *known))
         with Fork(contained) as fork:
-            if answer := fork.hear(seconds + _PATIENCE):
+            end = monotonic() + seconds + _PATIENCE
+            while not (answer := fork.hear(_PULSE)) and fork.status is None and monotonic() < end:
+                calls, edges = native.worker_so_far()
+                journal.write(Pulse(calls=calls, edges=tuple(new := edges_in(edges) - self._told)))
+                self._told |= new
+            if answer:
                 fork.hear(_PATIENCE)  # until it has saved its line counts
             status = OUT_OF_TIME if fork.status is None else fork.status
         self.containment.tidy()
@@ -162,6 +171,10 @@ class Workers:
             os.unlink(f"{process.config.logs}/python.{fork.pid}.log")
         calls, deaths, edges, handed, fatal = native.worker_ended(status)
         return Outcome(calls, deaths, edges, _unpacked(handed), fatal, answer and answer[0])
+
+
+def edges_in(edges: bytes) -> set[int]:
+    return {found.start() for found in re.finditer(b"[^\0]", edges)}
 
 
 def _unpacked(packed: bytes) -> list[Handed]:
