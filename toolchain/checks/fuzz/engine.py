@@ -64,7 +64,7 @@ def _archive_of(compiler: Compiler) -> Path:
         if path.is_absolute() and path.is_file():
             return path
     package = f"libclang-rt-{compiler.major}-dev", "compiler-rt"
-    raise SetupError(f"--fuzz needs libFuzzer, and {compiler} has none", host.install_command([package]))
+    raise SetupError(f"the libFuzzer of {compiler} is not installed", host.install_command([package]))
 
 
 def counters_of(modules: Iterable[str]) -> dict[str, tuple[int, int, int]]:

@@ -1,13 +1,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
-from toolchain.base.errors import ConfigError
+from toolchain.base.errors import ConfigError, SetupError
 from toolchain.checks.calls.recording import recorder
 from toolchain.checks.calls.work import VariesCalls
 from toolchain.checks.fuzz import CALLS, FUZZ, engine, judge, run
 from toolchain.environment.model import CheckFlags, Environment
+from toolchain.interpreter.compilers import find_compiler
+from toolchain.interpreter.doctor import Check
 from toolchain.interpreter.model import Interpreter
+from toolchain.recipe.loading import load_recipe
 from toolchain.recipe.settings import Settings
 from toolchain.run.watchers import Watchers
 
@@ -18,6 +22,18 @@ class _Fuzz(VariesCalls):
 
     def claims(self, settings: Settings) -> tuple[str, ...]:
         return (FUZZ.key,) if FUZZ.of(settings) else ()
+
+    def examine(self, settings: Settings) -> Iterable[Check]:
+        is_on = bool(FUZZ.of(settings))
+        try:
+            recipe = settings.load_recipe()
+            pin = recipe.compiler if recipe.compiler.family == "clang" else load_recipe(FUZZ.recipe).compiler
+            engine.library_for(compiler := find_compiler(pin))
+        except SetupError as error:
+            return [
+                Check("fuzzer", not is_on, f"absent, so --fuzz cannot run: {error.message}", error.remedy)
+            ]
+        return [Check("fuzzer", True, f"the libFuzzer of {compiler} links")]
 
     def build_flags(self, interpreter: Interpreter, settings: Settings) -> CheckFlags:
         """Also says what stands in the way, before the project is built."""

@@ -130,7 +130,9 @@ class Campaign:
         options = [f"-seed={seed}", f"-max_len={LONGEST_INPUT if explores else longest}"]
         # Both fill a corpus with inputs that slow it down, so only those with new edges are kept.
         options += ["-use_value_profile=1", "-len_control=0"] * explores
-        options += ["-entropic_scale_per_exec_time=1"] * (calls is None)  # quick inputs first, if time is what counts
+        options += ["-entropic_scale_per_exec_time=1"] * (
+            calls is None
+        )  # quick inputs first, if time is what counts
         self.inputs.refresh()
         names, began = self._loadable([index]), _clocks()
         try:

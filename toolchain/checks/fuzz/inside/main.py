@@ -81,7 +81,7 @@ def _give_rounds(orders: dict[str, Any], workers: Workers) -> None:
     catch_up()
     # However slow the machine, something is tried.
     while (turn := shares.next()) and (monotonic() < end or not any(one.rounds for one in shares.standings)):
-        seconds = orders["seconds"] if most_calls else shares.seconds_for(turn[0])
+        seconds = orders["seconds"] if most_calls else shares.seconds_for(*turn)
         calls = most_calls // _ROUNDS_OF_COUNTED_CALLS + 1 if most_calls else None
         campaign_of(turn[0]).take_turn(turn[1], chance.randrange(1, 1 << 31), seconds, calls, end)
         catch_up()

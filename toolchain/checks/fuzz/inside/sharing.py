@@ -8,6 +8,7 @@ from .events import Round
 
 _SMALL_TARGET = 20  # edges; a large target is given longer to find its next
 _COST_OF_A_DEATH = 0.02  # seconds, so that a known crash soon gives way
+_HEAD_START = 0.02  # seconds; the plainest harnesses come first, and are given the most
 _SHORTEST, _LONGEST_FIRST, _LONGEST = 0.05, 0.5, 30
 
 
@@ -15,8 +16,9 @@ class Standing:
     """Of one target."""
 
     def __init__(self, harnesses: int) -> None:
-        self.idle_by_harness = dict.fromkeys(range(harnesses), 0.0)  # of those that are still in
-        self.idle = self.seconds = 0.0
+        self.idle_by_harness = {index: index * _HEAD_START for index in range(harnesses)}  # those still in
+        self.seconds_by_harness = [0.0] * harnesses
+        self.idle = 0.0
         self.rounds = self.calls = 0
         self.edges: set[int] = set()
 
@@ -35,7 +37,7 @@ class Shares:
         is_new_to_all, is_new = not edges <= self.edges, not edges <= standing.edges
         self.edges |= edges
         standing.edges |= edges
-        standing.seconds += done.seconds
+        standing.seconds_by_harness[done.harness] += done.seconds
         standing.calls += done.calls
         standing.rounds += done.is_search
         # Several callables often lead to one parser, and what another has reached counts for less.
@@ -44,7 +46,7 @@ class Shares:
         if done.is_search:
             standing.idle = standing.idle * kept + cost
             if (idle := standing.idle_by_harness.get(done.harness)) is not None:
-                standing.idle_by_harness[done.harness] = idle * kept + cost
+                standing.idle_by_harness[done.harness] = idle * kept + cost * (1 + done.harness // 2)
 
     def leave(self, target: int, harness: int) -> None:
         self.standings[target].idle_by_harness.pop(harness, None)
@@ -72,7 +74,8 @@ class Shares:
         idle = self.standings[target := min(still_in, key=rank)].idle_by_harness
         return target, min(idle, key=idle.__getitem__)
 
-    def seconds_for(self, target: int) -> float:
+    def seconds_for(self, target: int, harness: int) -> float:
         """Longer as its corpus grows, since each round begins by loading that."""
         first = min(self._seconds * self._lane[1] / (4 * len(self.standings)), _LONGEST_FIRST)
-        return max(_SHORTEST, first, min(self.standings[target].seconds, self._seconds / 4, _LONGEST))
+        so_far = self.standings[target].seconds_by_harness[harness]
+        return max(_SHORTEST, first, min(so_far, self._seconds / 4, _LONGEST))
