@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolchain.environment.model import CheckFlags, Environment
 from toolchain.findings.model import Finding, Result
@@ -14,6 +14,9 @@ from toolchain.record.model import Record
 from toolchain.run.folder import RunFolder
 from toolchain.run.pytest_runner import Suite
 from toolchain.run.watchers import Watchers
+
+if TYPE_CHECKING:
+    from toolchain.interpreter import doctor
 
 
 class Again(NamedTuple):
@@ -27,6 +30,10 @@ class Again(NamedTuple):
 class Work:
     def claims(self, settings: Settings) -> tuple[str, ...]:
         """Its words in the summary's "checked" line, each named as a flag. `judge` takes back those not earned."""
+        return ()
+
+    def examine(self, settings: Settings) -> Iterable[doctor.Check]:
+        """Its lines in `sanenv doctor`. What it lacks is a failure only if it is on."""
         return ()
 
     def build_flags(self, interpreter: Interpreter, settings: Settings) -> CheckFlags:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import click
 
 from toolchain.base.errors import Exit
 from toolchain.base.text import inert
+from toolchain.checks.registry import CHECKS
 from toolchain.cli import options
 
 
@@ -24,7 +26,8 @@ def command(project: Path, **flags: Any) -> None:
     from toolchain.interpreter.doctor import examine
 
     passed = True
-    for check in examine(options.settings_from(project, flags)):
+    settings = options.settings_from(project, flags)
+    for check in chain(examine(settings), *(one.work.examine(settings) for one in CHECKS)):
         passed &= check.passed
         click.echo(inert(f"{'ok' if check.passed else 'FAIL':6}{check.name:13}{check.detail}"))
         for line in check.remedy.splitlines():

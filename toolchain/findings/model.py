@@ -176,6 +176,7 @@ class FileCoverage(msgspec.Struct, frozen=True, kw_only=True):
     file: str
     covered: tuple[int, ...] = ()  # line numbers
     missed: tuple[int, ...] = ()
+    beyond_tests: tuple[int, ...] = ()  # those of `covered` that only a further pass reached
 
 
 class Coverage(msgspec.Struct, frozen=True, kw_only=True):

@@ -73,7 +73,9 @@ def _labelled(report: Report, script: ScriptPlanned, check: str, record: Record)
 def _flag(check: str, record: Record) -> list[str]:
     value = record.description.flags.get(check)
     is_given = value is None or f"--{check}" in record.description.invocation
-    return [] if is_given else [f"--{check}"] if value is True else [f"--{check}", str(value)]
+    return (
+        [] if is_given else [f"--{check}"] if value is True else [f"--{check}", str(value).removesuffix(".0")]
+    )
 
 
 def _python_errors(ran: ScriptRan, own: Record) -> list[Report]:

@@ -14,7 +14,10 @@ def rule(record: Record, result: Result) -> Result:
     counted = next(record.events(LinesCounted), None)
     if counted is None:
         return result
-    files = tuple(FileCoverage(file=file, covered=ran, missed=missed) for file, ran, missed in counted.files)
+    files = tuple(
+        FileCoverage(file=file, covered=ran, missed=missed, beyond_tests=counted.beyond_tests.get(file, ()))
+        for file, ran, missed in counted.files
+    )
     covered = sum(len(one.covered) for one in files)
     notes = []
     if counted.unread:

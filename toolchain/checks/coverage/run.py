@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from toolchain.base.errors import SetupError
 from toolchain.base.files import remove_tree, write_atomic
 from toolchain.base.home import store_root
 from toolchain.checks.coverage.gcov import measure
-from toolchain.checks.coverage.inside.watcher import LinesCounted
+from toolchain.checks.coverage.inside.watcher import OF_FURTHER_PASSES, OF_TESTS, LinesCounted
+from toolchain.findings.grouping.totals import merged_files
 from toolchain.findings.model import FileCoverage
 from toolchain.interpreter import host
 from toolchain.interpreter.compiler_model import Compiler
@@ -26,10 +29,16 @@ def measure_coverage(folder: RunFolder, suite: Suite) -> None:
         return
     description, counts = folder.description, Path(folder.watchers[WATCHER]["counts"])
     gcov = _gcov(folder.environment.interpreter.compiler)
-    files, unread = measure(counts, description.modules, gcov, description.source_roots)
+    of_tests, unread = measure(counts / OF_TESTS, description.modules, gcov, description.source_roots)
+    further, _ = measure(counts / OF_FURTHER_PASSES, (), gcov, description.source_roots)
     remove_tree(counts)
+    files = merged_files([*of_tests, *(replace(one, beyond_tests=one.covered) for one in further)])
     folder.write(
-        LinesCounted(files=tuple((one.file, one.covered, one.missed) for one in files), unread=tuple(unread))
+        LinesCounted(
+            files=tuple((one.file, one.covered, one.missed) for one in files),
+            unread=tuple(unread),
+            beyond_tests={one.file: one.beyond_tests for one in files if one.beyond_tests},
+        )
     )
     lcov = _as_lcov(files, description.source_roots)
     write_atomic(folder.path / LCOV, lcov.encode("utf-8", "surrogateescape"))

@@ -15,6 +15,11 @@ def summary(result: Result) -> Iterator[tuple[str, str]]:
     if total := result.coverage:
         lines = f"{total.lines:,} native line{'s' * (total.lines != 1)}"
         yield "coverage", f"{total.covered:,} of {lines} ran ({share(total.covered, total.lines)})"
+        if gains := [(len(file.beyond_tests), file.file) for file in total.files if file.beyond_tests]:
+            most = ", ".join(
+                f"{name} {count:,}" for count, name in sorted(gains, reverse=True)[:_LEAST_COVERED]
+            )
+            yield "gained", f"{sum(count for count, _ in gains):,} of them ran only beyond the tests: {most}"
         if least := [file for file in least_covered(total) if file.missed][:_LEAST_COVERED]:
             yield "least run", ", ".join(f"{file.file} {file_share(file)}" for file in least)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from toolchain.findings.model import Coverage, ErrorPaths, FileCoverage, VariedCalls
 
@@ -40,18 +40,24 @@ def merge_varied_calls(shares: Sequence[VariedCalls]) -> VariedCalls | None:
 def merge_coverage(shares: Sequence[Coverage]) -> Coverage | None:
     if len(shares) < 2:
         return shares[0] if shares else None
-    covered: dict[str, set[int]] = {}
-    known: dict[str, set[int]] = {}
-    for file in (file for share in shares for file in share.files):
-        covered.setdefault(file.file, set()).update(file.covered)
-        known.setdefault(file.file, set()).update(file.covered, file.missed)
-    return Coverage(
-        lines=sum(map(len, known.values())),
-        covered=sum(map(len, covered.values())),
-        files=tuple(
-            FileCoverage(
-                file=name, covered=tuple(sorted(covered[name])), missed=tuple(sorted(lines - covered[name]))
-            )
-            for name, lines in sorted(known.items())
-        ),
-    )
+    files = merged_files(file for share in shares for file in share.files)
+    covered = sum(len(file.covered) for file in files)
+    return Coverage(lines=covered + sum(len(file.missed) for file in files), covered=covered, files=files)
+
+
+def merged_files(files: Iterable[FileCoverage]) -> tuple[FileCoverage, ...]:
+    by_name: dict[str, list[FileCoverage]] = {}
+    for file in files:
+        by_name.setdefault(file.file, []).append(file)
+
+    def merged(name: str, parts: list[FileCoverage]) -> FileCoverage:
+        covered = {line for part in parts for line in part.covered}
+        by_tests = {line for part in parts for line in set(part.covered) - set(part.beyond_tests)}
+        return FileCoverage(
+            file=name,
+            covered=tuple(sorted(covered)),
+            missed=tuple(sorted({line for part in parts for line in part.missed} - covered)),
+            beyond_tests=tuple(sorted(covered - by_tests)),
+        )
+
+    return tuple(merged(name, parts) for name, parts in sorted(by_name.items()))

@@ -2,8 +2,10 @@
 
 import os
 
-from ....probe.protocol import Event
+from ....probe.protocol import COPY_VARIABLE, Event
 from ....probe.watchers import Watcher
+
+OF_TESTS, OF_FURTHER_PASSES = "tests", "further"  # folders of counts
 
 
 class LinesCounted(Event, tag="coverage"):
@@ -11,6 +13,7 @@ class LinesCounted(Event, tag="coverage"):
 
     files: tuple[tuple[str, tuple[int, ...], tuple[int, ...]], ...]  # each with its covered and missed lines
     unread: tuple[str, ...] = ()  # object files
+    beyond_tests: dict[str, tuple[int, ...]] = {}  # by file
 
 
 class Coverage(Watcher):
@@ -22,5 +25,6 @@ class Coverage(Watcher):
 
 
 def watcher(options: dict[str, str]) -> Watcher:
-    os.environ.update(GCOV_PREFIX=options["counts"], GCOV_PREFIX_STRIP="0")
+    part = OF_FURTHER_PASSES if os.environ.get(COPY_VARIABLE) else OF_TESTS
+    os.environ.update(GCOV_PREFIX=f"{options['counts']}/{part}", GCOV_PREFIX_STRIP="0")
     return Coverage()
