@@ -256,6 +256,8 @@ def test_a_helper_that_fails_for_another_line_does_not_hold_what_it_made_before(
     (inside,) = judged(trial([own("make", 81), own("pair", 4)], leak)).findings
     assert (finding.function, finding.line, inside.function) == ("pair", 4, "make")
     assert inside.id in finding.aliases
+    (resized,) = judged(trial([own("make", 80), own("pair", 5)], leak, call="realloc")).findings
+    assert resized.function == "make"
 
 
 def test_what_the_plain_pass_found_is_not_repeated():

@@ -111,7 +111,8 @@ def _worst(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | 
         details["blamed"] = frame_name(calling_frame(report.stacks[0].frames))
     elif report.kind == "leak":
         details["blamed"] = frame_name(_holder(report, failure) or calling_frame(failure.frames))
-        if (owner := _same_call(report, failure)) and frame_name(owner) != details["blamed"]:
+        owner = None if _resizes(failure) else _same_call(report, failure)
+        if owner and frame_name(owner) != details["blamed"]:
             by_helper = identify(replace(report, injected=failure.injected, details=details))
             report, details["blamed"] = (
                 replace(report, aliases=(*report.aliases, by_helper)),
@@ -157,6 +158,11 @@ def _in_short(report: Report) -> str:
 
 def _throws(failure: Failure) -> bool:
     return failure.injected.call.startswith("operator new") and "nothrow" not in failure.injected.call
+
+
+def _resizes(failure: Failure) -> bool:
+    """Such a call loses a block that any earlier one made."""
+    return "realloc" in failure.injected.call.lower()
 
 
 def _entry(frames: Sequence[Frame]) -> Frame:
@@ -249,7 +255,7 @@ def _excuse(report: Report, failure: Failure) -> str | None:
 def _leaks_anyway(leak: Report, failure: Failure) -> bool:
     if failure.leaks_anyway is not None:
         return identify(leak) in failure.leaks_anyway
-    is_lost_memory = not leak.object_type and "realloc" not in failure.injected.call.lower()
+    is_lost_memory = not leak.object_type and not _resizes(failure)
     return is_lost_memory and bool(place(leak)) and not _holder(leak, failure)
 
 
