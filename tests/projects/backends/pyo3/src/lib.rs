@@ -69,6 +69,12 @@ fn give_up() {
 }
 
 #[pyfunction]
+fn answer(callback: &Bound<'_, PyAny>) -> PyResult<bool> {
+    let given = callback.call0()?;
+    Ok(given.is_truthy().expect("neither true nor false")) // panics if __bool__ raises
+}
+
+#[pyfunction]
 fn use_statics(py: Python<'_>) -> PyResult<()> {
     static TABLE: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
     static WORDS: LazyLock<std::collections::HashSet<String>> = LazyLock::new(|| ["word".into()].into());
@@ -82,5 +88,5 @@ fn use_statics(py: Python<'_>) -> PyResult<()> {
 #[pymodule]
 mod sample {
     #[pymodule_export]
-    use super::{add_in_c, first_byte, give_up, item, item_in_c, make_list, use_statics, Buffer};
+    use super::{add_in_c, answer, first_byte, give_up, item, item_in_c, make_list, use_statics, Buffer};
 }
