@@ -73,3 +73,17 @@ def test_a_base_that_does_not_build_is_not_the_branch_s_fault(branch):
     branch.git("checkout", branch.first, "--", "stock.c")
     run = branch.test("--since", broken)
     assert (run.status, run.problems) == (3, ["base-unchecked"]), run
+
+
+def test_made_up_calls_keep_to_the_changed_callable_and_their_script_can_be_bisected(branch):
+    branch.edit("tests/test_stock.py", "def test_total():\n", "def test_total():\n    stock.wrap(1)\n")
+    base = branch.commit("Call two functions in one test")
+    branch.edit("stock.c", "    long sum = 0;", "    long sum = ((volatile char *)copy)[1] & 0;")
+    culprit = branch.commit("Look at the first bytes")
+    branch.commit("Change nothing")
+    run = branch.test("--since", base, "--misuse")
+    assert (run.status, run.json["misuse"]["callables"]) == (1, 1), run
+    assert [(finding["function"], finding["check"]) for finding in run.findings] == [("total", "misuse")]
+    assert "scripts on the base" in run.stderr
+    run = branch.sanenv("bisect", "1", "--good", base)
+    assert (run.status, run.stdout.splitlines()[-1]) == (0, culprit), run

@@ -33,6 +33,7 @@ class Entry:
     made_type: str = ""
     raised: str = ""
     is_initialised: bool = False
+    reaches_change: bool = False  # with --since: in this test, a call of its function did
 
     @property
     def subject(self) -> int:
@@ -75,6 +76,9 @@ class Recorded:
     paths: dict[str, tuple[str, str]] = field(default_factory=dict)  # the plainest to each type and function
     constants: dict[str, tuple[str, str]] = field(default_factory=dict)  # one of each type that has any
     failures: set[str] = field(default_factory=set)
+    has_unseen_reach: bool = (
+        False  # the changed code also ran outside the recorded calls, as a deallocator does
+    )
 
 
 def read_recorded(folder: Path) -> Recorded:
@@ -105,6 +109,10 @@ def _read_trace(path: Path, recorded: Recorded) -> Trace:
             by_number[fields[0]].raised = fields[1]
         elif tag == "made" and fields[0] in by_number:
             by_number[fields[0]].made, by_number[fields[0]].made_type = fields[1:]
+        elif tag == "noted":
+            recorded.has_unseen_reach |= not by_number.keys() >= set(fields[0])
+            for number in by_number.keys() & set(fields[0]):
+                by_number[number].reaches_change = True
         elif tag == "test":
             test = fields[0]
         elif tag == "format":
@@ -153,6 +161,7 @@ def _link(trace: Trace) -> None:
         if entry.name == "__init__" and entry.receiver and number:
             maker = trace.makers.get(number)
             if maker and maker.role == "construct" and not maker.is_initialised and not trace.uses[number]:
+                entry.reaches_change |= maker.reaches_change
                 maker.role = ""  # replaced by this one, which comes after all that its arguments are made of
             if not maker or not maker.role:
                 entry.role, entry.owner, entry.made = "construct", entry.receiver[1][1], number

@@ -16,7 +16,7 @@ from toolchain.checks.calls.histories import Samples, Slice, Unwritable
 from toolchain.checks.calls.inside.events import RECORDED
 from toolchain.checks.calls.naming import Names
 from toolchain.checks.calls.reading import Entry, Plain, Recorded, Trace, read_recorded
-from toolchain.checks.reach.focus import spared_tests
+from toolchain.checks.reach.focus import is_narrowed, spared_tests
 from toolchain.environment.model import Environment
 from toolchain.probe.calls.model import Call, Recording, Step
 from toolchain.record import progress
@@ -39,13 +39,14 @@ def recorder(environment: Environment, *, everything: bool = False) -> Watchers:
 def recording_of(folder: RunFolder, most: int = 8) -> Recording:
     """Up to `most` calls for each callable, from the tests that passed.
 
-    With `--since`, those that no test of the changed code called are under `spared`.
+    With `--since`, those whose calls did not reach the changed code are under `spared`.
     """
     plain = folder.so_far()
     failed = {test for test, one in progress.endings(plain).items() if one.outcome != "passed"}
     patterns = LEAVE_OUT.of(folder.environment.settings)
     recorded = read_recorded(folder.path / RECORDED)
-    return choose_calls(recorded, folder.environment.built.names, most, failed, patterns, spared_tests(plain))
+    spared = spared_tests(plain) if is_narrowed(plain) else None
+    return choose_calls(recorded, folder.environment.built.names, most, failed, patterns, spared)
 
 
 def all_calls(
@@ -85,7 +86,7 @@ def choose_calls(
     most: int,
     failed: Collection[str] = (),
     patterns: Sequence[str] = (),
-    spared: Collection[str] = (),
+    spared: Collection[str] | None = None,
 ) -> Recording:
     names = Names(recorded, packages)
     left: dict[str, str] = {}
@@ -101,8 +102,9 @@ def choose_calls(
         if not any(matches(name, [pattern]) for name in names.callables):
             warn(f"{LEAVE_OUT.key}: '{pattern}' names no native callable that the tests loaded")
     samples = _samples(recorded, names, left)
-    reaching = {name: [one for one in each if one[1].test not in spared] for name, each in candidates.items()}
-    unreached = [name for name in names.callables if spared and not reaching.get(name)]
+    reaching = {} if spared is None else _reaching(recorded, names, candidates, spared)
+    # What no test called may reach the change too.
+    unreached = [name for name, each in reaching.items() if not each]
     candidates.update({name: each for name, each in reaching.items() if each})
 
     def calls_of(name: str) -> Iterator[Call]:
@@ -131,6 +133,24 @@ def choose_calls(
         tuple(sorted(recorded.failures)),
         tuple(unreached),
     )
+
+
+def _reaching(
+    recorded: Recorded, names: Names, candidates: dict[str, list[_Candidate]], spared: Collection[str]
+) -> dict[str, list[_Candidate]]:
+    """Where it is not clear which calls reach the change, all those of its tests are taken to."""
+    noted = {
+        names.callable_of(one) for trace in recorded.traces for one in trace.entries if one.reaches_change
+    }
+    is_clear = bool(noted) and "" not in noted and not recorded.has_unseen_reach
+    return {
+        name: each
+        if is_clear and name in noted
+        else []
+        if is_clear
+        else [one for one in each if one[1].test not in spared]
+        for name, each in candidates.items()
+    }
 
 
 def _has_address(entry: Entry) -> bool:

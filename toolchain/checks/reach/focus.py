@@ -6,6 +6,10 @@ from toolchain.checks.reach.inside.events import Focused
 from toolchain.record.model import Record
 
 
+def is_narrowed(plain: Record) -> bool:
+    return any(not event.doubt for event in plain.events(Focused))
+
+
 def spared_tests(plain: Record) -> frozenset[str]:
     """The tests that are known not to reach the change. There are none without --since, and none when in doubt.
 

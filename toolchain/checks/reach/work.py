@@ -57,7 +57,7 @@ class _Reach(Work):
                 f"{focus.reaching:,} of {focus.reaching + len(focus.spared):,} tests"
             )
             # So that no finding counts as fixed, and no rule as unused, for not showing here.
-            return added(with_run(result, complete=False) if focus.spared else result, [note])
+            return added(with_run(result, complete=False), [note])
         return result
 
 

@@ -70,6 +70,7 @@ class Recorder(Hooking):
         super().__init__(packages)
         self.folder, self.everything = os.fsencode(folder), everything
         self.serial, self.path, self.steps, self.test = 0, b"", 0, ""
+        self.steps_of_hook: dict[int, list[int]] = {}  # those of this test, and the last before it
         native.record_calls(self.before, self.after, everything)
 
     def write(self, entry: "tuple[Any, ...]") -> None:
@@ -91,6 +92,10 @@ class Recorder(Hooking):
             self.guarded(self.catalogue.write_names)
 
     def _begin(self, test: str) -> None:
+        if (hooks := native.take_noted_hooks()) and self.test:
+            self.write(("noted", [step for hook in hooks for step in self.steps_of_hook.get(hook, [0])]))
+        for steps in self.steps_of_hook.values():
+            del steps[:-1]
         self.test = test
         native.record_next_test()
         if self.catalogue.has_news:
@@ -131,6 +136,7 @@ class Recorder(Hooking):
             tuple((key, describer.value(one)) for key, one in keywords.items() if type(key) is str),
         )
         self.steps += 1
+        self.steps_of_hook.setdefault(hook, []).append(self.steps)
         role = "delete" if role == "set" and not arguments else role
         self.write(("call", self.steps, role, owner, name, *described, describer.is_exact))
         return self.steps

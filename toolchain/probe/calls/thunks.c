@@ -34,7 +34,8 @@ static uintptr_t *shapes;
 static Known *objects;
 static long object_count;
 static const Hook *last_left;
-static __thread int is_inside __attribute__((tls_model("initial-exec")));
+__thread int inside_hook __attribute__((tls_model("initial-exec")));
+volatile char noted_hooks[HOOK_COUNT + 1];
 
 static void take_tuple(Arguments *given, PyObject *tuple, PyObject *keywords) {
     if (tuple) given->items = &PyTuple_GET_ITEM(tuple, 0), given->count = PyTuple_GET_SIZE(tuple);
@@ -150,9 +151,9 @@ __attribute__((noinline)) static intptr_t enter_outermost(Hook *hook, void **raw
     Arguments given;
     PyObject *step = NULL, *kind, *error, *traceback;
     intptr_t failure = hook->gives_object ? 0 : -1;
-    is_inside = 1;
+    inside_hook = hook - hooks + 1;
     if (may_record() && (read_arguments(&given, hook, raw), is_wanted(hook, &given)))
-        if (!(step = tell(before, as_python(hook, &given))) && PyErr_Occurred()) return is_inside = 0, failure;
+        if (!(step = tell(before, as_python(hook, &given))) && PyErr_Occurred()) return inside_hook = 0, failure;
     intptr_t result = call_original(hook, raw);
     last_left = hook;
     if (step && step != Py_None) {
@@ -168,16 +169,16 @@ __attribute__((noinline)) static intptr_t enter_outermost(Hook *hook, void **raw
         }
     }
     Py_XDECREF(step);
-    is_inside = 0;
+    inside_hook = 0;
     return result;
 }
 
 __attribute__((used)) intptr_t enter_hook(void *a, void *b, void *c, void *d, void *e, int number) {
     Hook *hook = &hooks[number];
     /* What native code calls is no call of the test's. With a tail call, recursion takes no more stack than without us. */
-    if (is_inside && hook->convention != NUMBER && hook->convention != COMPARE) return hook->original(a, b, c, d, e);
+    if (inside_hook && hook->convention != NUMBER && hook->convention != COMPARE) return hook->original(a, b, c, d, e);
     void *raw[] = {a, b, c, d, e};
-    return is_inside ? call_original(hook, raw) : enter_outermost(hook, raw);
+    return inside_hook ? call_original(hook, raw) : enter_outermost(hook, raw);
 }
 
 /* record_calls(before, after, whether every call is wanted); None and None end it. */
@@ -196,8 +197,21 @@ static PyObject *record_calls(PyObject *self, PyObject *args) {
 
 static PyObject *record_next_test(PyObject *self, PyObject *unused) {
     test_number++;
-    is_inside = 0; /* a longjmp or a coroutine may have left a call unfinished */
+    inside_hook = 0; /* a longjmp or a coroutine may have left a call unfinished */
     Py_RETURN_NONE;
+}
+
+/* The numbers of the hooks that were noted since it was last asked; -1 for the time outside any. */
+static PyObject *take_noted_hooks(PyObject *self, PyObject *unused) {
+    PyObject *numbers = PyList_New(0);
+    for (int index = 0; numbers && index <= HOOK_COUNT; index++) {
+        if (!noted_hooks[index]) continue;
+        noted_hooks[index] = 0;
+        PyObject *number = PyLong_FromLong(index - 1);
+        if (!number || PyList_Append(numbers, number)) Py_CLEAR(numbers);
+        Py_XDECREF(number);
+    }
+    return numbers;
 }
 
 /* object_number(object, whether to give it a new one); 0 if it has none. LSan does not scan the table. */
@@ -240,6 +254,7 @@ static PyObject *append_to(PyObject *self, PyObject *args) {
 static PyMethodDef methods[] = {
     {"record_calls", record_calls, METH_VARARGS, NULL},
     {"record_next_test", record_next_test, METH_NOARGS, NULL},
+    {"take_noted_hooks", take_noted_hooks, METH_NOARGS, NULL},
     {"object_number", object_number, METH_VARARGS, NULL},
     {"last_hook_left", last_hook_left, METH_NOARGS, NULL},
     {"is_address", is_address, METH_O, NULL},

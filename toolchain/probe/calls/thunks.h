@@ -34,6 +34,9 @@ typedef struct {
 
 extern const char hook_thunks[] __attribute__((visibility("hidden")));
 extern Hook *hooks;
+/* One more than the number of the hook by which this thread's outermost call came in, or 0 outside any. */
+extern __thread int inside_hook __attribute__((tls_model("initial-exec")));
+extern volatile char noted_hooks[HOOK_COUNT + 1]; /* by that number: a check saw something happen in such a call */
 
 static inline void *thunk_of(const Hook *hook) { return (void *)(hook_thunks + (hook - hooks) * HOOK_SIZE); }
 

@@ -32,6 +32,7 @@ class Exploration:
         self.recording, self.runner = recording, runner
         self.uses, self.suspects = Uses(recording), Suspects(runner, recording)
         self.tried: set[str] = set()
+        self.spared = frozenset(recording.spared)
         lane, lanes = process.lane
         self.wanted = [one for one in recording.callables.values() if one.name not in recording.spared]
         self.callables = self.wanted[lane::lanes]
@@ -127,7 +128,10 @@ class Exploration:
         turns: Counter[object] = Counter()
         families = [
             *(values.awkward(self.uses, one) for one in self.callables),
-            *(objects.misused(self.uses, kind, allowed.get(kind.name, [])) for kind in self.classes),
+            *(
+                filter(self._is_near_change, objects.misused(self.uses, kind, allowed.get(kind.name, [])))
+                for kind in self.classes
+            ),
             *(reentry.meddling(self.uses, probe, outcome, turns) for probe, outcome in spied),
         ]
         told = 0.0
@@ -137,6 +141,11 @@ class Exploration:
             if fraction > told + 0.02:
                 journal.write(Progress(fraction=(told := fraction), calls=self.runner.count))
             yield from family
+
+    def _is_near_change(self, one: Trial) -> bool:
+        return (
+            any(line.callable and line.callable not in self.spared for line in one.lines) or not self.spared
+        )
 
     def left(self) -> dict[str, str]:
         def reason(one: Callable) -> str:

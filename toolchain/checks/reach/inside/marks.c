@@ -1,5 +1,5 @@
 /* Notes which marked functions are entered. Each function of the project calls mcount as it begins. */
-#include "probe.h"
+#include "../../../probe/calls/thunks.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -18,7 +18,9 @@ static void on_entry(void) {
     uintptr_t caller = (uintptr_t)__builtin_return_address(0);
     for (int index = __atomic_load_n(&module_count, __ATOMIC_ACQUIRE); index--;) {
         uintptr_t offset = caller - modules[index].code.start;
-        if (offset < modules[index].code.size && modules[index].marks[offset]) entered[modules[index].marks[offset]] = 1;
+        if (offset >= modules[index].code.size || !modules[index].marks[offset]) continue;
+        entered[modules[index].marks[offset]] = 1;
+        noted_hooks[inside_hook] = 1;
     }
 }
 
