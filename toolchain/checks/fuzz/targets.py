@@ -35,7 +35,7 @@ class _Slot(NamedTuple):
     is_text: bool
     form: str  # the expression that passes an input there
     exact_form: str = ""
-    preparation: tuple[str, ...] = ()
+    preparation: str = ""  # part of the same line, so that no shrinking can drop it
 
 
 def targets_of(recording: Recording, tests_folder: Path) -> list[Target]:
@@ -100,7 +100,12 @@ def _slot(call: Call, path: model.Path, value: Value, tests_folder: Path) -> _Sl
         file = f"input{suffix if re.fullmatch(r'[.A-Za-z0-9]*', suffix := Path(name).suffix) else ''}"
         form = f"pathlib.Path({file!r})" if is_path else repr(file)
         return _Slot(
-            call, path, content, False, form, preparation=(f"pathlib.Path({file!r}).write_bytes({DATA})",)
+            call,
+            path,
+            content,
+            False,
+            form,
+            preparation=f"with open({file!r}, 'wb') as file_: file_.write({DATA})\n",
         )
     if kind == "code" and data in _OF_BYTES and all(isinstance(item.data, int) for item in items[0].items):
         return _Slot(call, path, bytes(item.data for item in items[0].items), False, _OF_BYTES[data])
@@ -170,7 +175,7 @@ def _lines_up_to(slot: _Slot, form: str) -> tuple[tuple[str, ...], tuple[int, ..
         has_had_data |= step.callable == call.step.callable
         if step.result or not has_had_data:
             before.append(step)
-    lines = *map(statement, before), *slot.preparation, statement(call.step.replaced(slot.path, code(form)))
+    lines = *map(statement, before), slot.preparation + statement(call.step.replaced(slot.path, code(form)))
     return lines, tuple(index for index, step in enumerate(before) if step.raised)
 
 

@@ -33,12 +33,16 @@ def main() -> None:
         lines = tuple(Line(text, name) for text in texts)
         for times in (1, 2):  # one call may leave what the next trips over
             trial = Trial(lines * times, place + len(lines) * (times - 1), name)
-            if symptoms := runner.alone(trial, checks_leaks=True).symptoms:
+            if symptoms := (outcome := runner.alone(trial, checks_leaks=True)).symptoms:
                 break
         new = [symptom for symptom in symptoms if symptom not in known]
         known.update(new)
-        if new and (short := shrink(runner, trial, new[-1])):
-            sources = tuple(line.source for line in short.lines)
-            journal.write(FaultShrunk(number=number, lines=sources, raising=short.raising))
-        else:
-            journal.write(FaultShrunk(number=number, is_repeat=bool(symptoms) and not new))
+        if not new:
+            journal.write(FaultShrunk(number=number, is_repeat=bool(symptoms)))
+            continue
+        lines, raising = trial.lines, tuple(outcome.raised)
+        short = shrink(runner, trial, new[-1])
+        # Candidates share a fork, so one may have leant on what another left.
+        if short and new[-1] in runner.alone(Trial(short.lines), checks_leaks=True).symptoms:
+            lines, raising = short.lines, short.raising
+        journal.write(FaultShrunk(number=number, lines=tuple(line.source for line in lines), raising=raising))

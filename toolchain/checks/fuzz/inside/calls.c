@@ -8,10 +8,11 @@
 #include <unistd.h>
 
 enum { MOST_ARGUMENTS = 64, STIRS_PER_CALL = 4, SECONDS_PER_CALL = 1 };
+enum { CALLS_PER_DEATH = 500 };  /* what a death costs; sharing.py has the same */
 
 static PyObject *harness;
 static int takes_text, checks_leaks, hands_over_gains;
-static struct { uint64_t to_load, most_calls; double seconds, end, last_end; int expects_deaths, is_loaded; } round_;
+static struct { uint64_t to_load, most_calls; double began, seconds, end, last_end; int least_times_loading, expects_deaths, is_loaded; } round_;
 
 static double now(void) {
     struct timespec time;
@@ -54,7 +55,9 @@ static void try_input(const void *data, size_t size, int is_thorough) {
     if (hands_over_gains) hand_over(GAINED, 0);
 }
 
-static int is_over(void) { return shared->calls >= round_.most_calls || now() > round_.end; }
+static int is_over(void) {
+    return shared->calls + shared->deaths * CALLS_PER_DEATH >= round_.most_calls || now() > round_.end;
+}
 
 /* Returns in a fork, again after each one that dies, so that a crash costs no new start and no loading of the corpus.
    The round ends when one of them has gained what the next would lack. */
@@ -80,7 +83,8 @@ static int on_input(const uint8_t *data, size_t size) {
         round_.to_load--;
     } else if (!round_.is_loaded) {
         round_.is_loaded = 1;
-        round_.end = Py_MIN(now() + round_.seconds, round_.last_end);
+        double loading = now() - round_.began;
+        round_.end = Py_MIN(now() + Py_MAX(round_.seconds, loading * round_.least_times_loading), round_.last_end);
         if (round_.expects_deaths) return go_on_in_forks(), 0; /* every fork would meet this input */
     }
     try_input(data, size, 0);
@@ -96,19 +100,19 @@ static PyObject *become_worker(PyObject *self, PyObject *args) {
 }
 
 /* run_engine(libFuzzer's arguments, the inputs that it will load, most calls, seconds after the loading, most
-   seconds in all, deaths are expected) ends the process. */
+   seconds in all, how many times as long as the loading it goes on at least, deaths are expected) ends the process. */
 static PyObject *run_engine(PyObject *self, PyObject *args) {
     PyObject *words;
     double most_seconds;
-    if (!PyArg_ParseTuple(args, "O!KKddp", &PyList_Type, &words, &round_.to_load, &round_.most_calls, &round_.seconds,
-                          &most_seconds, &round_.expects_deaths))
+    if (!PyArg_ParseTuple(args, "O!KKddip", &PyList_Type, &words, &round_.to_load, &round_.most_calls, &round_.seconds,
+                          &most_seconds, &round_.least_times_loading, &round_.expects_deaths))
         return NULL;
     char *list[MOST_ARGUMENTS + 1] = {0}, **arguments = list;
     int count = Py_MIN(PyList_GET_SIZE(words), MOST_ARGUMENTS);
     for (int i = 0; i < count; i++)
         if (!(list[i] = PyBytes_AsString(PyList_GET_ITEM(words, i)))) return NULL;
     round_.most_calls += ++round_.to_load; /* it begins with an empty input */
-    round_.end = round_.last_end = now() + most_seconds;
+    round_.end = round_.last_end = (round_.began = now()) + most_seconds;
     int (*drive)(int *, char ***, int (*)(const uint8_t *, size_t)) = engine_function("LLVMFuzzerRunDriver");
     if (drive) drive(&count, &arguments, on_input);
     return PyErr_Format(PyExc_RuntimeError, "libFuzzer did not start");

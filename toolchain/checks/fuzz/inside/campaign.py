@@ -20,6 +20,7 @@ from .workers import Handed, Outcome, Workers, edges_in
 _USUAL_LENGTH = 4096
 _MOST_LEAKS = 40  # for one target in one lane; the others would be more of the same
 _MOST_DEATHS = 200  # among the inputs that are there already
+_TIMES_LOADING = 12  # how much longer than its start a round lasts, once each target has had one
 _EXPLORING = 5  # one round in so many, once there is nothing else to gain
 _SECONDS_TO_SHRINK, _SECONDS_TO_MINIMISE = 3, 60
 
@@ -146,6 +147,7 @@ class Campaign:
                 most_seconds=max(end - monotonic(), 1),
                 known_edges=_as_map(self.standing.edges) if explores else None,
                 most_calls=calls,
+                times_loading=_TIMES_LOADING if self.standing.rounds and not explores else 0,
                 expects_deaths=index in self._fatal,
             )
         finally:

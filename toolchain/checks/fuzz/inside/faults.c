@@ -126,6 +126,7 @@ void look_for_leak(long (*call)(void), int is_thorough) {
         call();
         is_tracking = 2;
         PyGC_Collect();
+        empty_interpreter_caches();
         is_tracking = 0;
         uint64_t oldest = 0;
         for (int i = 0; i < tracked_count; i++) {

@@ -8,6 +8,7 @@ from .events import Round
 
 _SMALL_TARGET = 20  # edges; a large target is given longer to find its next
 _COST_OF_A_DEATH = 0.02  # seconds, so that a known crash soon gives way
+_CALLS_PER_DEATH = 500  # where calls are counted instead; calls.c has the same
 _HEAD_START = 0.02  # seconds; the plainest harnesses come first, and are given the most
 _SHORTEST, _LONGEST_FIRST, _LONGEST = 0.05, 0.5, 30
 
@@ -38,7 +39,7 @@ class Shares:
         self.edges |= edges
         standing.edges |= edges
         standing.seconds_by_harness[done.harness] += done.seconds
-        standing.calls += done.calls
+        standing.calls += done.calls + done.deaths * _CALLS_PER_DEATH
         standing.rounds += done.is_search
         # Several callables often lead to one parser, and what another has reached counts for less.
         kept = 0 if is_new_to_all else 0.75 if is_new else 1
@@ -46,7 +47,7 @@ class Shares:
         if done.is_search:
             standing.idle = standing.idle * kept + cost
             if (idle := standing.idle_by_harness.get(done.harness)) is not None:
-                standing.idle_by_harness[done.harness] = idle * kept + cost * (1 + done.harness // 2)
+                standing.idle_by_harness[done.harness] = idle * kept + cost * (1 + done.harness)
 
     def leave(self, target: int, harness: int) -> None:
         self.standings[target].idle_by_harness.pop(harness, None)

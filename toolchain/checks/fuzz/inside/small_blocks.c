@@ -3,7 +3,7 @@
    is explained later, when its input runs alone. The GIL guards it. */
 #include "fuzz.h"
 
-enum { GRAIN = 16, LARGEST = 512, KEPT_FREED = 256, ROOM = 1 << 30 };
+enum { GRAIN = 16, LARGEST = 512, KEPT_GRAINS = 1024, ROOM = 1 << 30 };
 enum { RED_ZONE = 0xfa, FREED = 0xfd }; /* ASan's marks, by which it names a fault */
 
 void __asan_get_shadow_mapping(size_t *scale, size_t *offset) WEAK;
@@ -28,7 +28,7 @@ static inline void *take(const Domain *domain, size_t size, uint64_t filling) {
     size_t grains = (size + GRAIN - 1) / GRAIN;
     if (size - 1 >= LARGEST || !holds_gil()) return NULL;
     Head *head = freed[grains].oldest;
-    if (freed[grains].count > KEPT_FREED) {
+    if (freed[grains].count * grains > KEPT_GRAINS) {
         freed[grains].oldest = head->next_freed;
         freed[grains].count--;
     } else if (used.size < ROOM - 2 * LARGEST) {

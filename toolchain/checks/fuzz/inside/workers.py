@@ -105,6 +105,7 @@ class Workers:
         most_seconds: float,
         most_calls: int | None,
         known_edges: bytes | None = None,
+        times_loading: int = 0,
         expects_deaths: bool = False,
     ) -> Outcome:
         """With `known_edges`, the inputs that go beyond those are handed over."""
@@ -123,7 +124,9 @@ class Workers:
             checks_leaks = self._checks_leaks and most_calls != 0
             native.become_worker(self._function(harnesses), is_text, checks_leaks, known_edges is not None)
             limits = _ENDLESS if most_calls is None else most_calls, seconds, most_seconds
-            native.run_engine(list(map(os.fsencode, words)), len(names), *limits, expects_deaths)
+            native.run_engine(
+                list(map(os.fsencode, words)), len(names), *limits, times_loading, expects_deaths
+            )
 
         return self._in_fork(work, known_edges or b"", self.signatures, most_seconds)
 
