@@ -84,7 +84,7 @@ def test_only_a_released_gil_makes_an_unported_module_race_today(run, found):
 
 def test_a_crash_is_a_race_only_if_it_takes_an_overlap(run, found):
     assert found["slot_take"]["kind"] == "segv"
-    assert re.search(r"which is no race.*FineStream\.close and in_c\.FineStream\.read", run.notes)
+    assert re.search(r"which is no race.*FineStream\.close with in_c\.FineStream\.read", run.notes)
 
 
 def test_a_script_needs_only_the_package(project, found):

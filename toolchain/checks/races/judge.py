@@ -19,7 +19,7 @@ from toolchain.findings.grouping.group import group
 from toolchain.findings.model import Finding, Report, Result
 from toolchain.record.model import Record
 from toolchain.symbols.source_files import SourceFiles
-from toolchain.verdict.adding import added, with_run
+from toolchain.verdict.adding import added, some, with_run
 from toolchain.verdict.excuses import excuse
 from toolchain.verdict.passes import machinery_failed
 
@@ -41,15 +41,33 @@ def rule(record: Record, result: Result) -> Result:
     if scripts := shown(record, RACES.key):
         result = with_findings(record, result, _findings(scripts, record))
     if not (account := next(record.events(PairsTried), None)):
-        return result
+        return _without_claim(result)
+    result = added(result, _unrepeated(scripts, record))
     if account.failure:
         result = added(result, [machinery_failed(RACES.key, account.failure)])
     else:
         result = accounted(result, RACES.key, account.callables, account.tried, account.calls, account.left)
-    if not account.tried:
-        checks = tuple(check for run in result.runs for check in run.checks if check != RACES.key)
-        result = with_run(result, checks=checks)
-    return added(result, account.notes)
+    return added(result if account.tried else _without_claim(result), account.notes)
+
+
+def _without_claim(result: Result) -> Result:
+    return with_run(
+        result, checks=tuple(one for run in result.runs for one in run.checks if one != RACES.key)
+    )
+
+
+def _unrepeated(scripts: Sequence[Shown], record: Record) -> Iterator[str]:
+    """Reports that are not known to be the project's, and did not come again."""
+    own = record.passes.get(scripts_pass(RACES.key), Record())
+    reporting, kept = (
+        {one.process for one in own.observations},
+        {one.script for one in record.events(RaceSeen)},
+    )
+    silent = (
+        one.script for one in scripts if one.ran.process not in reporting and one.script.path not in kept
+    )
+    if names := sorted({script.callable for script in silent}):
+        yield f"--races got a report or a crash that did not come again in a process of its own, with {some(names)}"
 
 
 def _findings(scripts: Sequence[Shown], record: Record) -> Iterator[Finding]:

@@ -168,7 +168,7 @@ def _notes(plan: Plan, ran: Sequence[tuple[Pair, Answer]], asking_for_gil: set[s
         yield f"run without the GIL that they still ask for, to find the races that they would have: {modules}"
     for ending, words in _ENDINGS.items():
         names = (pair.trial.callables for pair, answer in ran if answer.ending == ending)
-        if pairs := sorted({" and ".join(dict.fromkeys(both)) for both in names}):
+        if pairs := sorted({" with ".join(sorted(set(both))) for both in names}):
             yield f"--races: pairs that {words}: {some(pairs)}"
     if skipped := sum(answer.ending == "skipped" for _, answer in ran):
         yield f"--races left out {skipped:,} more pairs with calls that had not ended"

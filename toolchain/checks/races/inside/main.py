@@ -101,13 +101,15 @@ class _Runner:
                 message, stage = _hear(fork), ""
                 if message == _OVERLAPPING:
                     message, stage = _hear(fork), f"-{_OVERLAPPING}"
+                if message is None and fork.status == OUT_OF_MEMORY and answers:
+                    break  # earlier trials may have used it up
                 if message is None:
                     has_hung = fork.status in (None, OUT_OF_TIME, OUT_OF_MEMORY)
                     message = Answer(("hung" if has_hung else "died") + stage), None, True
                 answer, end, is_last = message
                 answers.append(Answer(*answer))
                 ends.append(end)
-            if answers[-1].ending == "ended":
+            if fork.status is None and answers[-1].ending == "ended":
                 _hear(fork)  # until it has saved its coverage
         log = self._take_log(fork)
         pieces = (log[start:end] for start, end in zip([0, *ends], ends, strict=False))

@@ -46,6 +46,7 @@ class Pairs:
             exec(f"import {module}", self._names)
         gc.disable()  # a collection stops the world, which orders everything
         self._calls = 0
+        self._kept: list[object] = []
 
     def run(self, trial: Trial, before_overlaps: Callable[[], None] = _nothing) -> Answer:
         self._calls, changes = 0, native.changes_so_far()
@@ -85,7 +86,11 @@ class Pairs:
             native.take_turns(_nothing, FunctionType(compiled(warming or trial.second, True), names), 0, 0)
         result: tuple[int, int, object] = native.take_turns(first, second, step, section)
         self._calls += 2 + is_warm
-        names.clear()
+        if _native.append_log(b""):
+            # TSan stops checking reads at an address that has raced, and does not see Python's allocator reuse it.
+            self._kept.append(names)
+        else:
+            names.clear()
         return result
 
 
