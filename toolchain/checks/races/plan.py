@@ -55,21 +55,24 @@ class Plan:
         return not any(matches(name, self._patterns) for name in (class_name, *bases))
 
     def trial_runs(self) -> list[Pair]:
-        """One for each candidate, in their order, which tells what it does."""
-        return [apart(one.call, one.call) for one in self.candidates]
+        """One for each candidate, in their order, which tells what it does. A guess may not fit, and runs alone."""
+        pairs = ((one, apart(one.call, one.call)) for one in self.candidates)
+        return [pair.with_trial(second="pass") if one.is_guess else pair for one, pair in pairs]
 
     def beside_themselves(self) -> list[Pair]:
-        firsts = (on_new_objects(one.call) for one in self.candidates if one.is_main and not one.is_guess)
+        recorded = [one for one in self.candidates if not one.is_guess]
+        firsts = (on_new_objects(one.call) for one in recorded if one.is_main)
         pairs = [
             apart(call, call).with_trial(needs_new_process=place < _MOST_NEW_PROCESSES)
             for place, call in enumerate(firsts)
         ]
-        for candidate in self.candidates:
-            for call in (candidate.call, on_new_objects(candidate.call)):
-                pairs += (sharing(use, use) for use in self._shared_uses(call))
-            for pair, keeps_contents in self._changes(candidate.call):
-                pairs += [pair, *([pair.swapped()] if keeps_contents else [])]
-        return _unique(pairs)
+        return _unique([*pairs, *(pair for one in recorded for pair in self._beside_itself(one.call))])
+
+    def _beside_itself(self, call: Call) -> Iterator[Pair]:
+        for each in (call, on_new_objects(call)):
+            yield from (sharing(use, use) for use in self._shared_uses(each))
+        for pair, keeps_contents in self._changes(call):
+            yield from (pair, pair.swapped()) if keeps_contents else (pair,)
 
     def beside_others(self, answers: Sequence[Answer], racy: Collection[str]) -> list[Pair]:
         """`answers` are those of the trial runs, and `racy` the causes that have shown a race already."""
@@ -101,7 +104,9 @@ class Plan:
         shared = [sharing(*uses) for uses in on_one[: room - share_of_none]]
         unshared = [apart(*calls) for calls in on_none[:share_of_none]]
         self.untried_pairs = len(on_one) + len(on_none) - len(shared) - len(unshared)
-        turns = [each for pair in (*shared, *unshared) for each in (pair, pair.swapped())]
+        guesses = [one.call for one, _ in fitting if one.is_guess]
+        turns = [pair for call in guesses for pair in (apart(call, call), *self._beside_itself(call))]
+        turns += (each for pair in (*shared, *unshared) for each in (pair, pair.swapped()))
 
         alone = [pair for call, _ in mains for pair in self._alone(call)]
         alone += (apart(call, call) for call, _ in mains if id(call) in changing)
