@@ -23,7 +23,7 @@ _MODULES = {
     "scikit-learn": "sklearn",
     "setuptools": "distutils pkg_resources",
 }
-_DECORATION = re.compile(r"^(python-|py-?)|(-python|-py|-binary)$")
+_DECORATION = re.compile(r"^(python-|py(?!test)-?)|(-python|-py|-binary)$")
 
 
 def spares(lines: Iterable[str], source: str) -> Iterator[Spare]:
