@@ -21,18 +21,22 @@ def rule(record: Record, result: Result) -> Result:
     result = with_findings(record, result, one_per_cause(shown(record, FUZZ.key), record))
     own = record.passes.get(events.PASS, Record())
     if (plan := next(own.events(events.Planned), None)) is None:
-        return result
+        return _unclaimed(result)
     rounds = list(own.events(events.Round))
     tried = {plan.callables[one.target] for one in rounds if one.is_search}
     tried |= {plan.callables[one.target] for one in own.events(events.FaultMet) if one.reason != events.HUNG}
     reasons = {plan.callables[one.target]: one.reason for one in own.events(events.HarnessLeft) if one.reason}
     left = plan.left | {name: reasons.get(name, NO_TIME) for name in plan.callables if name not in tried}
     result = added(result, [*plan.notes, *_mishaps(plan, own), *_unconfirmed(plan, own, record)])
-    if not tried and result.runs:
-        result = with_run(result, checks=tuple(word for word in result.runs[0].checks if word != FUZZ.key))
+    result = result if tried else _unclaimed(result)
     return accounted(
         result, FUZZ.key, len(tried | left.keys()), len(tried), sum(one.calls for one in rounds), left
     )
+
+
+def _unclaimed(result: Result) -> Result:
+    words = (word for run in result.runs for word in run.checks if word != FUZZ.key)
+    return with_run(result, checks=tuple(words))
 
 
 def _mishaps(plan: events.Planned, own: Record) -> Iterator[Problem]:

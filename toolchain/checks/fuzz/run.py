@@ -9,7 +9,8 @@ from pathlib import Path
 
 from toolchain.base.console import step, warn
 from toolchain.base.errors import ConfigError
-from toolchain.base.files import write_atomic
+from toolchain.base.files import fingerprint, write_atomic
+from toolchain.base.home import store_root
 from toolchain.checks.calls.passes import Script, confirm, open_pass, run_inside
 from toolchain.checks.calls.recording import matches, recording_of
 from toolchain.checks.fuzz import CALLS, CORPUS, FUZZ, ONLY, SEED, engine, progress
@@ -37,6 +38,8 @@ def corpus_folder(settings: Settings) -> Path:
     """Made if need be. By default it lies beside the results."""
     given = CORPUS.of(settings)
     home = settings.out.parent if settings.out.parent.name == ".sanenv" else settings.project / ".sanenv"
+    if not os.access(home if home.exists() else home.parent, os.W_OK):
+        home = store_root() / "results" / fingerprint(home)
     folder = Path(given) if given else home / "corpus"
     try:
         (folder / corpus.VERSION).mkdir(parents=True, exist_ok=True)
@@ -63,6 +66,8 @@ def fuzz(folder: RunFolder, suite: Suite) -> None:
         )
         targets = []
     kept, lanes = corpus_folder(settings), lanes_of(folder, suite) if targets else 0
+    # Where the time does not reach every target, those that it never has come first.
+    targets = sorted((_housed(one, kept) for one in targets), key=lambda one: _home(one, kept).exists())
     skipped = list(corpus.unusable_files(str(kept)))
     notes = [f"skipped in the corpus {kept}, as damaged or not sanenv's: {some(skipped)}"] * bool(skipped)
     own = open_pass(folder, PASS, _SEARCH, python_frames=False)
@@ -90,6 +95,17 @@ def fuzz(folder: RunFolder, suite: Suite) -> None:
             confirm(folder, FUZZ.key, _scripts(folder, faults, targets, recording, lanes), lanes)
 
 
+def _home(target: Target, kept: Path) -> Path:
+    return kept / corpus.VERSION / target.folder
+
+
+def _housed(target: Target, kept: Path) -> Target:
+    """With another folder, if someone's file stands where its own would be."""
+    paths = (_home(target, kept) / part for part in ("", corpus.INPUTS, corpus.CRASHES))
+    is_blocked = any(os.path.lexists(path) and not path.is_dir() for path in paths)
+    return _housed(target._replace(folder=f"{target.folder}_"), kept) if is_blocked else target
+
+
 def _loaded(folder: RunFolder) -> list[str]:
     return [module.path for module in folder.record().modules if module.is_own]
 
@@ -103,7 +119,7 @@ def _chosen(recording: Recording, folder: RunFolder) -> tuple[list[Target], dict
         if not any(matches(one.callable, [pattern]) for one in targets):
             warn(f"{ONLY.key}: '{pattern}' names no native callable to which a test passed bytes or text")
     others = {one.callable for one in targets if patterns and not matches(one.callable, patterns)}
-    left = recording.left | dict.fromkeys(others, f"not named by {ONLY.key}")
+    left = (recording.left if targets else {}) | dict.fromkeys(others, f"not named by {ONLY.key}")
     return [one for one in targets if one.callable not in others], left
 
 

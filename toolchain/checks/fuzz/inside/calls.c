@@ -67,7 +67,7 @@ static void go_on_in_forks(void) {
         uint64_t calls = shared->calls, gains = shared->gains;
         int status = 0;
         pid_t child = fork();
-        if (child <= 0) return watch_for_hangs();
+        if (child <= 0) return watch_this_fork();
         while (waitpid(child, &status, 0) < 0 && errno == EINTR) {}
         int has_died = shared->is_calling;
         note_death(WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));

@@ -21,6 +21,12 @@ def name_of(data: bytes) -> str:
     return sha1(data, usedforsecurity=False).hexdigest()
 
 
+def _names_in(folder: str) -> list[str]:
+    with suppress(OSError):
+        return sorted(os.listdir(folder))
+    return []
+
+
 class Inputs:
     """One folder of them, which other lanes and other runs may be changing."""
 
@@ -30,9 +36,7 @@ class Inputs:
         self.skipped: set[str] = set()
 
     def refresh(self) -> Inputs:
-        names: set[str] = set()
-        with suppress(OSError):
-            names = {name for name in os.listdir(self.path) if not name.startswith(_PARTIAL)}
+        names = {name for name in _names_in(self.path) if not name.startswith(_PARTIAL)}
         self.sizes = {name: size for name, size in self.sizes.items() if name in names}
         for name in names - self.sizes.keys() - self.skipped:
             if (data := self.read(name)) is not None:
@@ -79,14 +83,14 @@ def inputs_of(corpus: str, target: str, part: str) -> Inputs:
 
 def unusable_files(corpus: str) -> Iterator[str]:
     """Paths from the corpus's folder. That of another version is among them."""
-    for name in sorted(os.listdir(corpus)):
+    for name in _names_in(corpus):
         if name not in (VERSION, ".gitignore"):
             yield name
-    for target in sorted(os.listdir(f"{corpus}/{VERSION}")):
+    for target in _names_in(f"{corpus}/{VERSION}"):
         if not os.path.isdir(home := f"{corpus}/{VERSION}/{target}"):
             yield f"{VERSION}/{target}"
             continue
-        for part in sorted(os.listdir(home)):
+        for part in _names_in(home):
             if part in (INPUTS, CRASHES) and os.path.isdir(f"{home}/{part}"):
                 skipped = inputs_of(corpus, target, part).skipped
                 yield from (f"{VERSION}/{target}/{part}/{name}" for name in sorted(skipped))

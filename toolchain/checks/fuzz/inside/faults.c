@@ -82,12 +82,13 @@ static void on_tick(int number) {
     if (ticks >= TICKS_OF_A_HANG) _exit(OUT_OF_TIME);
 }
 
-/* A fork inherits no timer. */
-void watch_for_hangs(void) {
+/* A fork inherits no timer, and the runtime would open a log for it. */
+void watch_this_fork(void) {
     struct timeval tick = {2, 500000};
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART | SA_ONSTACK}, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){tick, tick}, NULL);
     start_limit_timer();
+    __sanitizer_set_report_fd((void *)(intptr_t)open("/dev/null", O_WRONLY));
 }
 
 /* The blocks that one call has allocated and not freed, oldest first. */
@@ -149,11 +150,10 @@ void watch_for_faults(void) {
 #ifndef Py_GIL_DISABLED
     use_small_blocks();
 #endif
-    __sanitizer_set_report_fd((void *)(intptr_t)open("/dev/null", O_WRONLY));
     if (&sanenv_report_hook) sanenv_report_hook = on_report;
     instead_of_rule_report = on_rule;
     sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort, .sa_flags = SA_ONSTACK}, NULL);
-    watch_for_hangs();
+    watch_this_fork();
 }
 
 /* note_fault(what tells it from others), for one that shows as an exception */

@@ -40,7 +40,7 @@ extern long live_blocks;
 void count_malloc(const volatile void *block, size_t size);
 void count_free(const volatile void *block);
 void watch_for_faults(void);
-void watch_for_hangs(void);
+void watch_this_fork(void);
 void hand_over(Reason reason, uint64_t signature);
 void note_death(int status);
 void look_for_leak(long (*call)(void), int is_thorough);
