@@ -29,9 +29,9 @@ from toolchain.run.pytest_runner import Suite, tests_folder
 from toolchain.verdict.adding import some
 
 _MOST_SEEDS = 200
-_ALONE = {"symbolize": "0", "max_allocation_size_mb": "64"}
+_ALONE = {"symbolize": "0", "max_allocation_size_mb": "3072"}
 # The search writes no report, so it needs no stacks; and it looks for no fault that lies further back than a call.
-_SEARCH = _ALONE | {"malloc_context_size": "0", "quarantine_size_mb": "4"}
+_SEARCH = _ALONE | {"max_allocation_size_mb": "64", "malloc_context_size": "0", "quarantine_size_mb": "4"}
 
 
 def corpus_folder(settings: Settings) -> Path:
@@ -129,8 +129,12 @@ def _scripts(
     trials = []
     for number, fault in sorted(enumerate(faults), key=lambda pair: len(pair[1].data)):
         target = targets[fault.target]
-        lines = with_input(fault.lines, bytes.fromhex(fault.data), target.is_text)
-        trials.append((number, target.callable, lines, fault.place + len(lines) - len(fault.lines)))
+        lines = list(fault.lines)
+        lines[fault.place] = target.harnesses[fault.harness].plain_line or lines[fault.place]
+        met, plain = (
+            with_input(one, bytes.fromhex(fault.data), target.is_text) for one in (fault.lines, lines)
+        )
+        trials.append((number, target.callable, met, plain, fault.place + len(met) - len(lines)))
     modules = imports((line for trial in trials for line in trial[2]), recording.modules)
     own = open_pass(folder, SHRINKING_PASS, _ALONE, python_frames=False)
     run_inside(own, "fuzz.alone", {"faults": trials, "imports": modules}, min(lanes, len(trials)))
@@ -140,7 +144,7 @@ def _scripts(
         target = targets[fault.target]
         harness = target.harnesses[fault.harness]
         varied = f"other {'text' if target.is_text else 'bytes'} in {target.argument} of {target.callable}"
-        varied += ", in a buffer of the exact size" * harness.is_exact_buffer
+        varied += ", in a buffer of the exact size" * (bool(harness.plain_line) and not shrunk.is_plain)
         text = script(shrunk.lines, recording.modules, shrunk.raising)
         scripts += [Script(text, target.callable, varied, (harness.test,) * bool(harness.test))] * bool(
             shrunk.lines

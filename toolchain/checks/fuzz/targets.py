@@ -163,7 +163,7 @@ def _harness(slot: _Slot, form: str, following: Sequence[str], guesses: int) -> 
         guessed=tuple(range(count - guesses, count)),
         seed=slot.seed,
         raised=step.raised,
-        is_exact_buffer=form != slot.form,
+        plain_line="" if form == slot.form else _lines_up_to(slot, slot.form)[0][-1],
         test=slot.call.test,
     )
 

@@ -21,7 +21,7 @@ def main() -> None:
     with open(f"{process.folder}/{INPUT}", "rb") as stream:
         orders = marshal.loads(stream.read())
     process.leave_checks_to_forks()
-    containment = Containment(is_optional=orders["uncontained"])
+    containment = Containment(is_optional=orders["uncontained"], megabytes=4096)
     if not containment.prove():
         return
     runner = Runner(containment, imported(orders["imports"]))
@@ -29,7 +29,7 @@ def main() -> None:
     gc.collect()
     gc.freeze()
     known: set[Symptom] = set()
-    for number, name, texts, place in orders["faults"][process.lane[0] :: process.lane[1]]:
+    for number, name, texts, plain_texts, place in orders["faults"][process.lane[0] :: process.lane[1]]:
         lines = tuple(Line(text, name) for text in texts)
         for times in (1, 2):  # one call may leave what the next trips over
             trial = Trial(lines * times, place + len(lines) * (times - 1), name)
@@ -40,9 +40,13 @@ def main() -> None:
         if not new:
             journal.write(FaultShrunk(number=number, is_repeat=bool(symptoms)))
             continue
+        plain = trial._replace(lines=tuple(Line(text, name) for text in plain_texts) * times)
+        is_plain = plain == trial or new[-1] in runner.alone(plain, checks_leaks=True).symptoms
+        trial = plain if is_plain else trial
         lines, raising = trial.lines, tuple(outcome.raised)
         short = shrink(runner, trial, new[-1])
         # Candidates share a fork, so one may have leant on what another left.
         if short and new[-1] in runner.alone(Trial(short.lines), checks_leaks=True).symptoms:
             lines, raising = short.lines, short.raising
-        journal.write(FaultShrunk(number=number, lines=tuple(line.source for line in lines), raising=raising))
+        sources = tuple(line.source for line in lines)
+        journal.write(FaultShrunk(number=number, lines=sources, raising=raising, is_plain=is_plain))

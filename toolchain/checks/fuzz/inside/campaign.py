@@ -104,11 +104,11 @@ class Campaign:
             errors: dict[int, str] = outcome.answer or {}
             unmade = [name for at, name in errors.items() if at < harness.place and at not in harness.guarded]
             raised = errors.get(harness.place, "")
-            if outcome.answer is None and not harness.is_exact_buffer:
+            if outcome.answer is None and not harness.plain_line:
                 reason = "it did not survive the tests' own data"
             elif unmade or raised == "NameError":
                 reason = "its objects could not be made outside the test"
-            elif harness.is_exact_buffer and outcome.answer is not None and raised != harness.raised:
+            elif harness.plain_line and outcome.answer is not None and raised != harness.raised:
                 reason = ""  # its twin passes what the test did
             else:
                 useless = [at for at in harness.guessed if errors.get(at) == "TypeError"]

@@ -55,6 +55,7 @@ class FaultShrunk(Event, tag="fuzz-shrunk"):
     lines: tuple[str, ...] = ()  # none if nothing went wrong when it ran alone
     raising: tuple[int, ...] = ()
     is_repeat: bool = False
+    is_plain: bool = False  # it takes no buffer of the exact size
 
 
 class HarnessLeft(Event, tag="fuzz-left"):

@@ -18,7 +18,9 @@ class Harness(NamedTuple):
     guessed: tuple[int, ...] = ()  # those that no test made, which may lack an argument
     seed: bytes = b""  # what the test passed
     raised: str = ""  # the name of the exception that the test got
-    is_exact_buffer: bool = False  # in place of what the test passed, so the callable may refuse it
+    plain_line: str = (
+        ""  # the test's way of passing it, if this has a buffer of the exact size, which may be refused
+    )
     test: str = ""
 
     def without(self, dropped: Collection[int]) -> Harness:

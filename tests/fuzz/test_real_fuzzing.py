@@ -1,0 +1,158 @@
+"""`--fuzz` on real builds. Each search ends by its count of calls, with a fixed seed, and never by the clock."""
+
+import hashlib
+import signal
+
+import pytest
+from projects_support import Project, processes_with, wait_for
+from support import need, need_clang
+
+FUZZ = "--fuzz", "900"
+CORPUS = ".sanenv/corpus/v1"
+PLANTED = {
+    "number_tag": "segv",
+    "word_tag": "abort",
+    "pairs": "heap-buffer-overflow",
+    "lost_name": "leak",
+    "freed_name": "heap-use-after-free",
+    "depth_at": "stack-overflow",
+    "from_file": "system-error",
+    "from_path": "shift-exponent",
+    "shallow": "segv",
+    "behind": "segv",
+    "reader_peek": "global-buffer-overflow",
+}
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    need_clang()
+    return Project(tmp_path_factory.mktemp("wire"), "tests/projects/fuzz/c")
+
+
+@pytest.fixture(scope="module")
+def faults(project):
+    return project.test(*FUZZ, "--coverage", "--", "test_faults.py")
+
+
+@pytest.fixture(scope="module")
+def correct(project, tmp_path_factory):
+    kept = tmp_path_factory.mktemp("kept")
+    (kept / "b").write_text("the user's")
+    project.write(f"{CORPUS}/wire.fine-1/inputs/{'0' * 40}", "damaged")
+    project.write(".sanenv/corpus/notes.txt", "the user's")
+    run = project.test(*FUZZ, "--coverage", "-n", "2", "--", "test_correct.py", env={"KEPT": str(kept)})
+    return run, kept
+
+
+def script_of(run, function):
+    return run.finding(function)["details"]["script"]
+
+
+def test_each_planted_fault_is_one_finding_with_a_script(project, faults):
+    assert sorted((one["function"], one["kind"]) for one in faults.findings) == sorted(PLANTED.items()), (
+        faults
+    )
+    assert faults.status == 1 and faults.counts == {"passed": 10}
+    for one in faults.findings:
+        assert one["check"] == "fuzz" and one["reproducer"] and len(one["tests"]) == 1
+        assert len(one["details"]["script"]) < 300
+        if one["function"] not in ("depth_at", "from_file"):
+            assert "the fault" in (project.folder / "wire.c").read_text().splitlines()[one["line"] - 1]
+    assert faults.json["fuzz"]["tried"] == faults.json["fuzz"]["callables"] == 10
+    assert "calls a second" in faults.stderr
+
+
+def test_scripts_are_shrunk_and_readable(faults):
+    assert script_of(faults, "word_tag") == "import wire\n\nwire.word_tag('%include')\n"
+    assert "array.array('B', " in script_of(faults, "pairs")
+    assert "array" not in script_of(faults, "lost_name")
+    assert " * " in script_of(faults, "depth_at")
+    assert "with open('input.bits', 'wb')" in script_of(faults, "from_path")
+
+
+def test_a_reader_that_no_test_called_is_called_after_an_error(faults):
+    script = script_of(faults, "reader_peek")
+    assert "suppress(Exception):\n    reader.feed(" in script and script.endswith("reader.peek()\n")
+
+
+def test_correct_code_is_clean_and_contained(correct):
+    run, kept = correct
+    assert (run.status, run.findings) == (0, []), run
+    assert (kept / "b").read_text() == "the user's"
+    assert run.json["fuzz"]["tried"] == 3 and "wire.slow" in run.notes
+
+
+def test_lines_beyond_the_tests_are_named(project, correct):
+    run, _ = correct
+    (file,) = run.json["coverage"]["files"]
+    source = (project.folder / "wire.c").read_text().splitlines()
+    beyond = "\n".join(source[line - 1] for line in file["beyond_tests"])
+    assert "no test gets here" in beyond and "PyList_Append(seen" not in beyond
+    assert "only beyond the tests" in run.stdout
+
+
+def test_the_corpus_is_minimised_and_other_files_are_left_alone(project, correct):
+    run, _ = correct
+    assert "notes.txt" in run.notes and "0" * 40 in run.notes
+    assert (project.folder / ".sanenv/corpus/notes.txt").read_text() == "the user's"
+    inputs = {
+        path.name: path.read_bytes() for path in (project.folder / CORPUS / "wire.fine-1/inputs").iterdir()
+    }
+    assert inputs.pop("0" * 40) == b"damaged"
+    assert 2 <= len(inputs) <= 8 and all(
+        hashlib.sha1(data).hexdigest() == name for name, data in inputs.items()
+    )
+
+
+def test_earlier_crashes_come_first(project, faults):
+    only = "--fuzz-only", "number_tag", "--fuzz-only", "word_tag", "--leave-out", "word_tag"
+    run = project.test(*FUZZ, "--coverage", *only, "--", "test_faults.py", env={"SANENV_FUZZ_CALLS": "1"})
+    assert [one["id"] for one in run.findings] == [faults.finding("number_tag")["id"]], run
+    left = {one["callable"]: one["reason"] for one in run.json["fuzz"]["left"]}
+    assert left["wire.word_tag"] == "named by leave-out" and left["wire.pairs"] == "not named by fuzz-only"
+    assert project.sanenv("rerun", run.findings[0]["id"]).status == 1
+
+
+def test_an_interrupted_run_keeps_its_inputs(project, tmp_path):
+    words = *FUZZ, "--coverage", "--fuzz-corpus", tmp_path, "--", "test_correct.py::test_fine"
+    process = project.start("test", *words, env={"SANENV_FUZZ_CALLS": "0", "MARK": str(tmp_path)})
+    wait_for(lambda: process.poll() is not None or len(list(tmp_path.glob("v1/*/inputs/[0-9a-f]*"))) > 1)
+    process.send_signal(signal.SIGINT)
+    output = process.communicate()
+    assert process.returncode == 130, output
+    assert len(list(tmp_path.glob("v1/*/inputs/[0-9a-f]*"))) > 1
+    wait_for(lambda: not processes_with(f"MARK={tmp_path}"), 30)
+
+
+def test_with_no_call_that_takes_data_the_tests_decide(project):
+    run = project.test(*FUZZ, "--coverage", "--", "test_correct.py::test_add")
+    assert run.status == 0 and "nothing to try" in run.notes, run
+    assert "fuzz" not in run.json["runs"][0]["checks"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("--fuzz", "-1"), "above 0"),
+        (("--fuzz", "5", "--recipe", "tsan-3.14"), "--recipe asan-clang"),
+        (("--fuzz", "5", "--fuzz-corpus", "wire.c"), "the corpus cannot be kept"),
+    ],
+)
+def test_wrong_usage(project, words, message):
+    run = project.test(*words)
+    assert run.status == 2 and message in run.stderr, run
+
+
+def test_a_rust_decoder(tmp_path):
+    need("cargo")
+    need_clang()
+    run = Project(tmp_path, "tests/projects/fuzz/rust").test(*FUZZ)
+    assert {one["function"]: one["kind"] for one in run.findings} == {
+        "frames::payload": "heap-buffer-overflow",
+        "frames::directive": "panic",
+    }, run
+    for one in run.findings:
+        assert "the fault" in (tmp_path / one["file"]).read_text().splitlines()[one["line"] - 1]
+        assert (tmp_path / ".sanenv/last" / one["reproducer"]).is_file()
+    assert run.json["fuzz"]["tried"] == 3
