@@ -114,6 +114,14 @@ def test_what_was_not_audited_or_is_not_the_projects_is_counted(deep):
     assert [one["details"]["object"] for one in drifting] == ["test_fine.DRIFTING"]
 
 
+def test_a_crash_of_the_audit_is_not_put_down_to_the_test(project, deep):
+    project.write("unseen/test_it.py", "import counts\ndef test_it(): counts.fine_unmapping(True)")
+    run = project.test("--references", "--", "unseen")
+    assert (run.status, run.findings, run.json["set_aside"]) == (3, [], []), run
+    assert "pass-failed" in run.problems
+    assert [one["reason"] for one in run.json["left"]] == ["the audit did not reach its end"]
+
+
 def test_a_run_that_audits_nothing_is_not_green(project, deep):
     run = project.test("--references", "--", "tests/test_fine.py::test_only_once")
     assert (run.status, run.problems) == (3, ["not-audited"]), run
