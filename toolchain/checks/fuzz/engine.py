@@ -36,6 +36,7 @@ _LINK = ("-shared", "-Wl,--wrap=__sanitizer_install_malloc_and_free_hooks", "-lp
 BUILD_FLAGS = CheckFlags(
     compile=(
         "-fsanitize-coverage=inline-8bit-counters,trace-cmp,stack-depth",
+        "-fsanitize-recover=address",  # the search goes on after a bad read; elsewhere the probe ends the process
         *(f"-fno-builtin-{name}" for name in _COMPARISONS),
     ),
     rust=("-Cpasses=sancov-module", *(f"-Cllvm-args=-sanitizer-coverage-{name}" for name in _IN_RUST)),

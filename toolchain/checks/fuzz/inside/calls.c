@@ -48,7 +48,7 @@ static void try_input(const void *data, size_t size, int is_thorough) {
     allow_cpu_seconds(SECONDS_PER_CALL);
     if (call_harness() > 0 && checks_leaks) look_for_leak(call_harness, is_thorough);
     allow_cpu_seconds(0);
-    shared->is_calling = 0;
+    shared->is_calling = shared->current.reason = 0;
     if (!has_edges_beyond(shared->edges)) return;
     add_edges_to(shared->edges);
     shared->gains++;
@@ -60,18 +60,19 @@ static int is_over(void) {
 }
 
 /* Returns in a fork, again after each one that dies, so that a crash costs no new start and no loading of the corpus.
-   The round ends when one of them has gained what the next would lack. */
-static void go_on_in_forks(void) {
+   Each lacks what the others have gained, so the round ends early if they have. */
+static void go_on_in_forks(double soonest_end) {
+    uint64_t gains = shared->gains;
     size_t (*mutate)(uint8_t *, size_t, size_t) = engine_function("LLVMFuzzerMutate");
     for (;;) {
-        uint64_t calls = shared->calls, gains = shared->gains;
+        uint64_t calls = shared->calls;
         int status = 0;
         pid_t child = fork();
         if (child <= 0) return watch_this_fork();
         while (waitpid(child, &status, 0) < 0 && errno == EINTR) {}
         int has_died = shared->is_calling;
         note_death(WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
-        if (!has_died || shared->gains != gains || is_over()) _exit(0);
+        if (!has_died || (shared->gains != gains && now() > soonest_end) || is_over()) _exit(0);
         /* Takes the engine's random numbers past those that the fork drew, or the next would draw the same. */
         for (uint64_t left = STIRS_PER_CALL * (shared->calls - calls + 4); left; left--) mutate((uint8_t[8]){0}, 4, 8);
     }
@@ -85,7 +86,7 @@ static int on_input(const uint8_t *data, size_t size) {
         round_.is_loaded = 1;
         double loading = now() - round_.began;
         round_.end = Py_MIN(now() + Py_MAX(round_.seconds, loading * round_.least_times_loading), round_.last_end);
-        if (round_.expects_deaths) return go_on_in_forks(), 0; /* every fork would meet this input */
+        if (round_.expects_deaths) return go_on_in_forks(now() + 3 * loading), 0; /* each would meet this input */
     }
     try_input(data, size, 0);
     return 0;

@@ -64,7 +64,7 @@ class Campaign:
         """Keeps the shortest inputs that reach all that the corpus reaches, through any harness."""
         if not self._has_begun or len(self.inputs.refresh().sizes) <= self._minimised:
             return
-        harnesses = list(filter(None, map(self._prepared, range(len(self.target.harnesses)))))
+        harnesses = [self._harness(index) for index in self.standing.idle_by_harness]
         names = self._loadable(self._fatal)
         options = f"-features_dir={self.workers.features}", "-reduce_inputs=0", f"-max_len={LONGEST_INPUT}"
         for _ in range(5 if harnesses and len(names) > 1 else 0):

@@ -44,6 +44,12 @@ void restore_counters(const uint8_t *copy) {
         else memset(modules[m].counters, 0, modules[m].size);
 }
 
+int is_own_code(const void *address) {
+    for (int m = 0; m < module_count; m++)
+        if (range_holds(modules[m].code, (uintptr_t)address)) return 1;
+    return 0;
+}
+
 typedef struct { uint64_t hash; int wanted, steps; } Walk;
 
 static _Unwind_Reason_Code add_own_frame(struct _Unwind_Context *frame, void *argument) {

@@ -12,6 +12,10 @@ enum { TICKS_OF_A_HANG = 4, TRACKED = 1 << 14, ONE_IN = 512 };
 
 extern void (*sanenv_report_hook)(int) WEAK;
 const char *__asan_get_report_description(void) WEAK;
+int __asan_get_report_access_type(void) WEAK; /* 0 for a read */
+size_t __asan_get_report_access_size(void) WEAK;
+void *__asan_get_report_pc(void) WEAK;
+void __asan_set_error_report_callback(void (*)(const char *)) WEAK;
 void __sanitizer_set_report_fd(void *);
 int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t),
                                               void (*)(const volatile void *)) WEAK;
@@ -67,7 +71,11 @@ static void on_report(int kind) {
     if (kind != ASAN_REPORT) return hand_over(REPORTED, mix(REPORTED, own_frames_signature(1)));
     const char *what = __asan_get_report_description();
     if (what && !strcmp(what, "stack-overflow")) die_of(TOO_DEEP, what, 0); /* which frame meets the end is chance */
-    die_of(DIED, what, 2);
+    if (__asan_get_report_access_type() || !__asan_get_report_access_size() || !is_own_code(__asan_get_report_pc()))
+        die_of(DIED, what, 2);
+    /* A read has damaged nothing, so the call goes on if the build lets it. The runtime says no more of that place. */
+    shared->current.reason = DIED;
+    hand_over(DIED, shared->current.signature = mix(hash_of(what), own_frames_signature(2)));
 }
 
 static void on_rule(const char *kind) { hand_over(REPORTED, mix(hash_of(kind), own_frames_signature(1))); }
@@ -151,6 +159,7 @@ void watch_for_faults(void) {
     use_small_blocks();
 #endif
     if (&sanenv_report_hook) sanenv_report_hook = on_report;
+    __asan_set_error_report_callback(NULL);
     instead_of_rule_report = on_rule;
     sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_abort, .sa_flags = SA_ONSTACK}, NULL);
     watch_this_fork();

@@ -30,6 +30,7 @@ int has_edges_beyond(const uint8_t *map);
 void add_edges_to(uint8_t *map);
 void save_counters(uint8_t *copy);
 void restore_counters(const uint8_t *copy); /* NULL clears them */
+int is_own_code(const void *address);
 uint64_t own_frames_signature(int depth);
 
 /* small_blocks.c */

@@ -22,6 +22,7 @@ class Standing:
         self.idle = 0.0
         self.rounds = self.calls = 0
         self.edges: set[int] = set()
+        self.found = 0  # the edges that no other target had reached
 
 
 class Shares:
@@ -36,6 +37,7 @@ class Shares:
     def note(self, done: Round) -> None:
         standing, edges = self.standings[done.target], set(done.edges)
         is_new_to_all, is_new = not edges <= self.edges, not edges <= standing.edges
+        standing.found += len(edges - self.edges)
         self.edges |= edges
         standing.edges |= edges
         standing.seconds_by_harness[done.harness] += done.seconds
@@ -60,7 +62,7 @@ class Shares:
             standing = self.standings[target]
             is_own = target % lanes == lane
             return (
-                standing.idle / (len(standing.edges) + _SMALL_TARGET),
+                standing.idle / (standing.found + _SMALL_TARGET),
                 not is_own,
                 target if is_own else -target,
             )
