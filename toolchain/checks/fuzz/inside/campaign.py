@@ -119,7 +119,7 @@ class Campaign:
         return self._ready[index]
 
     def _harness(self, index: int) -> Harness:
-        return self._ready[index] or self.target.harnesses[index]
+        return self._ready.get(index) or self.target.harnesses[index]
 
     def _leave(self, index: int, reason: str) -> None:
         journal.write(HarnessLeft(target=self.number, harness=index, reason=reason))
