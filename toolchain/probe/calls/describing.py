@@ -137,6 +137,14 @@ class Describer:
             return self._roughly(("function", None, ()))
         if "read" in has or "write" in has:
             return self._roughly(("BytesIO", b"", ()))
+        start = next(space["__init__"] for space in spaces if "__init__" in space)
+        is_made_plainly = (
+            type(start) is _Function and start.__code__.co_argcount - len(start.__defaults__ or ()) == 1
+        )
+        if named and is_made_plainly and named[1][0].partition(".")[0] in self.catalogue.packages:
+            return self._roughly(
+                ("code", "{}()", (named,))
+            )  # such as the settings that a native decoder reads
         return self._roughly(("code", "iter([])" if "__next__" in has else "object()", ()))
 
     def _file(self, file: "Any", kind: "Any") -> "Plain":

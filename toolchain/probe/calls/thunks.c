@@ -188,7 +188,9 @@ static PyObject *record_calls(PyObject *self, PyObject *args) {
     if (!shapes) shapes = map_memory(SHAPE_SLOTS * sizeof *shapes);
     if (!objects) objects = map_memory(OBJECT_SLOTS * sizeof *objects);
     if (!shapes || !objects) return PyErr_NoMemory();
-    before = first == Py_None ? NULL : Py_NewRef(first);
+    static PyObject *volatile held; /* another thread may be inside it, and the leak check must find it */
+    if (first != Py_None) held = Py_NewRef(first);
+    before = first == Py_None ? NULL : held;
     after = second == Py_None ? after : Py_NewRef(second);
     interpreter = PyInterpreterState_Get();
     recording_thread = PyThread_get_thread_ident();
