@@ -16,7 +16,8 @@ from toolchain.checks.calls.histories import Samples, Slice, Unwritable
 from toolchain.checks.calls.inside.events import RECORDED
 from toolchain.checks.calls.naming import Names
 from toolchain.checks.calls.reading import Entry, Plain, Recorded, Trace, read_recorded
-from toolchain.checks.reach.focus import is_narrowed, spared_tests
+from toolchain.checks.reach.focus import focus_of
+from toolchain.checks.reach.inside.events import Focused
 from toolchain.environment.model import Environment
 from toolchain.probe.calls.model import Call, Recording, Step
 from toolchain.record import progress
@@ -45,8 +46,7 @@ def recording_of(folder: RunFolder, most: int = 8) -> Recording:
     failed = {test for test, one in progress.endings(plain).items() if one.outcome != "passed"}
     patterns = LEAVE_OUT.of(folder.environment.settings)
     recorded = read_recorded(folder.path / RECORDED)
-    spared = spared_tests(plain) if is_narrowed(plain) else None
-    return choose_calls(recorded, folder.environment.built.names, most, failed, patterns, spared)
+    return choose_calls(recorded, folder.environment.built.names, most, failed, patterns, focus_of(plain))
 
 
 def all_calls(
@@ -86,7 +86,7 @@ def choose_calls(
     most: int,
     failed: Collection[str] = (),
     patterns: Sequence[str] = (),
-    spared: Collection[str] | None = None,
+    focus: Focused | None = None,
 ) -> Recording:
     names = Names(recorded, packages)
     left: dict[str, str] = {}
@@ -102,8 +102,7 @@ def choose_calls(
         if not any(matches(name, [pattern]) for name in names.callables):
             warn(f"{LEAVE_OUT.key}: '{pattern}' names no native callable that the tests loaded")
     samples = _samples(recorded, names, left)
-    reaching = {} if spared is None else _reaching(recorded, names, candidates, spared)
-    # What no test called may reach the change too.
+    reaching = _reaching(recorded, names, candidates, focus) if focus else {}
     unreached = [name for name, each in reaching.items() if not each]
     candidates.update({name: each for name, each in reaching.items() if each})
 
@@ -136,20 +135,24 @@ def choose_calls(
 
 
 def _reaching(
-    recorded: Recorded, names: Names, candidates: dict[str, list[_Candidate]], spared: Collection[str]
+    recorded: Recorded, names: Names, candidates: dict[str, list[_Candidate]], focus: Focused
 ) -> dict[str, list[_Candidate]]:
-    """Where it is not clear which calls reach the change, all those of its tests are taken to."""
-    noted = {
-        names.callable_of(one) for trace in recorded.traces for one in trace.entries if one.reaches_change
-    }
-    is_clear = bool(noted) and "" not in noted and not recorded.has_unseen_reach
-    return {
-        name: each
-        if is_clear and name in noted
-        else []
-        if is_clear
-        else [one for one in each if one[1].test not in spared]
-        for name, each in candidates.items()
+    """The calls that reach the change, for the callables of which that is known."""
+    entries = (one for trace in recorded.traces for one in trace.entries)
+    noted, spared = {names.callable_of(one) for one in entries if one.reaches_change}, set(focus.spared)
+    if not noted or "" in noted or recorded.has_unseen_reach:  # then all calls of its tests are taken to
+        return {name: [one for one in each if one[1].test not in spared] for name, each in candidates.items()}
+    # Several operators may be one native function, and a test may have called only one of them.
+    has_operators = {name.rpartition(".")[0] for name in noted if name.endswith("__")}
+    untested = (
+        name
+        for name, one in names.callables.items()
+        if not (
+            name in noted or focus.has_idle_caller or (name.endswith("__") and one.owner in has_operators)
+        )
+    )
+    return {name: [] for name in untested} | {
+        name: each if name in noted else [] for name, each in candidates.items()
     }
 
 

@@ -6,8 +6,9 @@ from toolchain.checks.reach.inside.events import Focused
 from toolchain.record.model import Record
 
 
-def is_narrowed(plain: Record) -> bool:
-    return any(not event.doubt for event in plain.events(Focused))
+def focus_of(plain: Record) -> Focused | None:
+    """None without --since, and when in doubt."""
+    return next((event for event in plain.events(Focused) if not event.doubt), None)
 
 
 def spared_tests(plain: Record) -> frozenset[str]:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from toolchain.checks.reach.inside.events import CALLER, Entered, Focused
+from toolchain.checks.reach.inside.events import Entered, Focused
 from toolchain.checks.reach.sources import Doubt, callers_of, changed_functions
 from toolchain.checks.registry import CHECKS
 from toolchain.checks.work import Work
@@ -21,7 +21,7 @@ from toolchain.verdict.adding import added, some, with_run
 _WATCHER = "reach.watcher"
 # Each function calls mcount as it begins. Unlike -pg, these add nothing to a link.
 _FLAGS = {"gcc": ("-fprofile",), "clang": ("-Qunused-arguments", "-Xclang", "-pg")}
-_MOST_MARKS = 255  # a mark is a byte
+_LAST_MARK = 255  # a mark is a byte, and this one is shared by all callers that are left without
 
 
 class _Reach(Work):
@@ -66,30 +66,33 @@ def _is_on(settings: Settings) -> bool:
 
 
 def _plan(environment: Environment) -> dict[str, Any]:
-    """Each compiled function that holds changed lines gets a mark of its own, and all callers share one."""
+    """Each compiled function that holds changed lines, or a caller's, gets a mark."""
     from toolchain.checks.reach.machine_code import holders_of  # pyelftools is slow to import
 
     changed = changed_functions(Changes(environment.settings.project, SINCE.of(environment.settings)))
     spans = {*changed, *callers_of(changed, environment.workspace.copy)}
+    holders = [
+        (held.intersection(changed), module, symbol)
+        for module in environment.built.modules
+        for symbol, held in holders_of(spans, module).items()
+    ]
     marks: dict[object, list[int]] = {span: [] for span in changed}
     code: dict[str, list[tuple[int, int, int]]] = {}
-    last = CALLER
-    for module in environment.built.modules:
-        for symbol, held in holders_of(spans, module).items():
-            last += bool(own := held.intersection(changed))
-            for span in own:
-                marks[span].append(last)
-            code.setdefault(module, []).append((symbol.start, symbol.size, last if own else CALLER))
-    if last > _MOST_MARKS:
-        raise Doubt("the changed code is in too many places")
-    return {"code": code, "functions": [(span.name, marks[span]) for span in changed]}
+    for mark, (own, module, symbol) in enumerate(sorted(holders, key=lambda one: not one[0]), 1):
+        if own and mark >= _LAST_MARK:
+            raise Doubt("the changed code is in too many places")
+        for span in own:
+            marks[span].append(mark)
+        code.setdefault(module, []).append((symbol.start, symbol.size, min(mark, _LAST_MARK)))
+    return {"code": code, "functions": [(span.name, marks[span]) for span in changed], "count": len(holders)}
 
 
 def _focus(plan: dict[str, Any], plain: Record) -> Focused:
     if "doubt" in plan:
         raise Doubt(plan["doubt"])
     entered = list(plain.events(Entered))
-    if any(mark != CALLER for one in entered if not one.test for mark in one.marks):
+    of_changes = {mark for _, marks in plan["functions"] for mark in marks}
+    if any(of_changes.intersection(one.marks) for one in entered if not one.test):
         raise Doubt("the changed code runs outside the tests too, as during an import")
     seen = {mark for one in entered for mark in one.marks}
     for name, marks in plan["functions"]:
@@ -100,6 +103,7 @@ def _focus(plan: dict[str, Any], plain: Record) -> Focused:
     return Focused(
         functions=tuple(dict.fromkeys(name for name, _ in plan["functions"])),
         spared=tuple(sorted(spared)),
+        has_idle_caller=len(seen) < plan["count"],
         reaching=len({attempt.test for attempt in plain.attempts} - spared),
     )
 

@@ -1,7 +1,5 @@
 from ....probe.protocol import Event
 
-CALLER = 1  # the mark of a function that may call the changed code; higher ones hold some of it
-
 
 class Entered(Event, tag="reach-entered"):
     test: str  # empty for the time outside the tests
@@ -15,3 +13,4 @@ class Focused(Event, tag="reach-focused"):
     functions: tuple[str, ...] = ()
     spared: tuple[str, ...] = ()
     reaching: int = 0
+    has_idle_caller: bool = False  # no test entered some function that may call the changed code
