@@ -135,6 +135,7 @@ def test_correct_twins_are_clean_with_workers(project):
     reasons = {finding["function"]: finding["reason"] for finding in outcome.json["set_aside"]}
     assert "cut short" in reasons["ok_open"] and "cut short" in reasons["in_cython.ok_pair"]
     assert reasons["in_cython.ok_comprehension"].startswith("a fault of Cython")
+    assert reasons["ok_new_type"].startswith("a fault of CPython")
 
 
 def test_without_workers_no_two_tests_run_at_once(project, tmp_path):

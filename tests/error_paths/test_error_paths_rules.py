@@ -260,6 +260,20 @@ def test_a_helper_that_fails_for_another_line_does_not_hold_what_it_made_before(
     assert resized.function == "make"
 
 
+def test_helpers_that_return_the_result_leave_the_check_to_their_caller(tmp_path, monkeypatch):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/ring.c").write_text(
+        "return (PyList_New(0));\n  return PyList_New(1);\nreturn wrap(PyList_New(2));"
+    )
+    monkeypatch.chdir(tmp_path)
+    sites = ([own(f"helper_{line}", line), own("build", 9)] for line in (1, 2, 3))
+    findings = judged(*(trial(site, complaint="result-with-exception") for site in sites)).findings
+    assert {(one.function, one.line, len(one.aliases)) for one in findings} == {
+        ("build", 9, 2),
+        ("helper_3", 3, 0),
+    }
+
+
 def test_what_the_plain_pass_found_is_not_repeated():
     leak = report("leak", own("push", 4))
     assert judged(trial([own("push", 5)], leak)).findings

@@ -51,6 +51,7 @@ class Failure(msgspec.Struct, frozen=True):
     injected: Injected
     frames: tuple[Frame, ...]
     ended_test: bool
+    checker: Frame | None = None  # the line that had to check its result
     leaks_anyway: frozenset[str] | None = (
         None  # ids, from a test that was cut short there with no call failed
     )
@@ -100,7 +101,7 @@ def _worst(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | 
     judged.sort(key=lambda pair: (pair[1] is not None, *_gravity(pair[0])))
     report, reason = judged[0]
     lesser = dict.fromkeys(_in_short(other) for other in symptoms if _in_short(other) != _in_short(report))
-    details = dict(report.details)
+    details, owner = dict(report.details), None
     if report.kind == "abrt" and _throws(failure):
         message = "std::bad_alloc was thrown and never caught, which ends the process."
         report = replace(report, sanitizer="python", kind="uncaught-exception", message=message)
@@ -112,16 +113,14 @@ def _worst(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | 
     elif report.kind == "leak":
         details["blamed"] = frame_name(_holder(report, failure) or calling_frame(failure.frames))
         owner = None if _resizes(failure) else _same_call(report, failure)
-        if owner and frame_name(owner) != details["blamed"]:
-            by_helper = identify(replace(report, injected=failure.injected, details=details))
-            report, details["blamed"] = (
-                replace(report, aliases=(*report.aliases, by_helper)),
-                frame_name(owner),
-            )
     elif report.sanitizer in {"address", "undefined"} and (careless := _careless_user(report, failure)):
         details["blamed"] = frame_name(careless)
     elif not report.stacks:
         details["blamed"] = frame_name(calling_frame(failure.frames))
+        owner = failure.checker if report.kind == "result-with-exception" else None
+    if owner and frame_name(owner) != details["blamed"]:
+        by_helper = identify(replace(report, injected=failure.injected, details=details))
+        report, details["blamed"] = replace(report, aliases=(*report.aliases, by_helper)), frame_name(owner)
     if report.kind in _HINTS:
         details["hint"] = _HINTS[report.kind]
     if lesser and not crashes:
@@ -132,8 +131,8 @@ def _worst(symptoms: Sequence[Report], failure: Failure) -> tuple[Report, str | 
 
 
 def at_the_owner(finding: Finding) -> Finding:
-    """A leak is mended in the function that held the block when the call failed, not in the helper that made it."""
-    made = finding.stacks[0].frames if finding.kind == "leak" else ()
+    """It is mended in the function that held the block, or ignored the result, and not in a helper of that one."""
+    made = finding.stacks[0].frames if finding.kind in ("leak", "result-with-exception") else ()
     owners = (frame for frame in made if is_own(frame) and frame_name(frame) == finding.details.get("blamed"))
     owner = next(owners, None)
     return replace(finding, function=owner.function, file=owner.file, line=owner.line) if owner else finding

@@ -11,11 +11,12 @@ from toolchain.checks.error_paths import CHECK
 from toolchain.checks.error_paths.faults import Failure, at_the_owner, broken_rule, folded, one_report
 from toolchain.checks.error_paths.inside.events import NEED_AN_ARGUMENT, PASS, SitePlanned, Tried
 from toolchain.checks.error_paths.owners import set_aside
-from toolchain.checks.error_paths.sites import injected_at
+from toolchain.checks.error_paths.sites import checking_frame, injected_at
 from toolchain.findings.grouping.group import group, worst_first
 from toolchain.findings.identity import identify
 from toolchain.findings.model import ErrorPaths, Injected, Left, Problem, Report, Result
 from toolchain.record.model import Observation, Record
+from toolchain.symbols.source_files import SourceFiles
 from toolchain.verdict.adding import added, some, with_run
 from toolchain.verdict.attribution import attributed, rerun_line
 from toolchain.verdict.excuses import excuse
@@ -105,6 +106,7 @@ def _with_findings(failed: Iterable[tuple[SitePlanned, Tried]], record: Record, 
     by_process: defaultdict[int, list[Observation]] = defaultdict(list)
     for seen in trials.observations:
         by_process[seen.process].append(seen)
+    sources = SourceFiles(record.description.source_roots)
     judged: dict[object, tuple[Report, str | None]] = {}
     for site, tried in failed:
         observed = [seen for seen in by_process[tried.process] if seen.event != "hang"]
@@ -114,6 +116,7 @@ def _with_findings(failed: Iterable[tuple[SitePlanned, Tried]], record: Record, 
         symptoms = [report for report in reports if identify(report) not in known]
         if symptoms := [*symptoms, *_broken_rules(tried, trials, is_explained=bool(observed))]:
             failure = _failure(site, tried, trials)
+            failure = replace(failure, checker=checking_frame(site.call, failure.frames, sources))
             if tried.control:
                 control = (attributed(seen, record) for seen in by_process[tried.control])
                 more = _blocks(symptoms) - _blocks(control)

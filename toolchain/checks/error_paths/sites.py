@@ -8,6 +8,7 @@ from typing import Literal
 
 from toolchain.findings.identity import is_own
 from toolchain.findings.model import Frame, Injected
+from toolchain.symbols.source_files import SourceFiles
 
 # These fail whenever Python code raises, even if the tests only saw them allocate.
 _RUNS_PYTHON = re.compile(
@@ -22,6 +23,17 @@ def calling_frame(frames: Sequence[Frame]) -> Frame:
     own = (frame for frame in frames if is_own(frame))
     glue = (frame for frame in frames if frame.glue)
     return next(own, None) or next(glue, None) or frames[0]
+
+
+def checking_frame(call: str, frames: Sequence[Frame], sources: SourceFiles) -> Frame:
+    """The line that had to check the result: `return call(...)` leaves that to the caller."""
+    own = [frame for frame in frames if is_own(frame)] or [calling_frame(frames)]
+    for frame in own[:-1]:
+        text = "".join(line for _, line in sources.excerpt(frame, 0))
+        if not re.match(rf"\s*return\b[\s(]*{re.escape(call)}\s*\(", text):
+            return frame
+        call = str(frame.function).rpartition("::")[2]
+    return own[-1]
 
 
 def injected_at(call: str, cause: str, frames: Sequence[Frame]) -> Injected:
