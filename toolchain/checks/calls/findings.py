@@ -26,6 +26,7 @@ from toolchain.verdict.excuses import excuse
 from toolchain.verdict.passes import machinery_failed
 
 _RUST_CALL = re.compile(r"^ +\d+: (.+)(?:\n +at (.+))?$", re.MULTILINE)
+_PRIVATE = re.compile(r"\._[^\W_]|^import _", re.MULTILINE)
 _PANICKED_AT = re.compile(r"panicked at (\S+?:\d+(?::\d+)?)")
 
 
@@ -57,7 +58,7 @@ def _labelled(report: Report, script: ScriptPlanned, check: str, record: Record)
         report.kind == "leak" and not place(report) and "untraversed" not in report.details
     ):  # of an object that the script made
         more["site"] = script.callable
-    if any(part.startswith("_") and not part.endswith("__") for part in script.callable.split(".")[-2:]):
+    if _PRIVATE.search(re.sub(r"'.*?'", "", script.text)):
         more = {"severity": "low", "takes": "a call of a private name"} | more
     return replace(
         report,

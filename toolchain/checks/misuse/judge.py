@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from toolchain.checks.calls.causes import one_per_cause
 from toolchain.checks.calls.findings import Shown, accounted, shown, with_findings
-from toolchain.checks.misuse.inside.events import BARE, PASS, Explored, Planned
+from toolchain.checks.misuse.inside.events import BARE_IN_PYBIND11, PASS, Explored, Planned
 from toolchain.findings.model import Problem, Result
 from toolchain.probe.trials.events import Uncontained
 from toolchain.record.model import Record
@@ -21,17 +21,7 @@ def rule(record: Record, result: Result) -> Result:
     own = record.passes.get(PASS, Record())
     plan = next(own.events(Planned), None)
     scripts = shown(record, PASS)
-    libraries = plan.libraries if plan else {}
-
-    def excuse(one: Shown) -> str | None:
-        cause = one.script.details.get("cause", "")
-        return (
-            _PYBIND11
-            if cause.startswith(BARE) and libraries.get(cause.removeprefix(f"{BARE} ")) == "pybind11"
-            else None
-        )
-
-    result = with_findings(record, result, one_per_cause(scripts, record, excuse))
+    result = with_findings(record, result, one_per_cause(scripts, record, _excuse))
     if plan is None:
         if PASS not in record.description.checks:
             return result
@@ -49,6 +39,10 @@ def rule(record: Record, result: Result) -> Result:
     )
 
 
+def _excuse(one: Shown) -> str | None:
+    return _PYBIND11 if one.script.details.get("cause") == BARE_IN_PYBIND11 else None
+
+
 def _remarks(
     plan: Planned, lanes: list[Explored], own: Record, scripts: list[Shown]
 ) -> Iterator[Problem | str]:
@@ -58,6 +52,8 @@ def _remarks(
         yield machinery_failed(PASS, f"could not check for leaks: {lapse}.")
     if plan.recorder_failures:
         yield f"some of the tests' calls could not be recorded: {some(plan.recorder_failures)}"
+    if exits := sorted({name for lane in lanes for name in lane.exits}):
+        yield f"not counted, since no report came with it: a made-up call of {some(exits)} ended the process"
     unsteady = {name for lane in lanes for name in lane.unsteady} | {
         one.script.callable for one in scripts if not one.reports
     }

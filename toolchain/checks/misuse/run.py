@@ -39,13 +39,11 @@ def misuse(folder: RunFolder, suite: Suite) -> None:
     lanes = min(lanes_of(folder, suite), len(wanted))
     own = open_pass(folder, PASS, _OPTIONS, python_frames=False)
     left = {name: reason for name, reason in recording.left.items() if name not in recording.spared}
-    libraries = {name: kind.library for name, kind in recording.classes.items() if kind.library}
     own.write(
         Planned(
             callables=wanted,
             left=left,
             lanes=lanes,
-            libraries=libraries,
             recorder_failures=recording.failures,
         )
     )

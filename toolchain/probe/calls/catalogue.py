@@ -20,9 +20,9 @@ _SlotWrapper = type(object.__init__)
 # The binding libraries' own types and members.
 _GLUE_TYPES = ("_cython_", "nanobind.", "pybind11_builtins.pybind11_", "builtins.pybind11_", "pyo3_runtime.")
 _GLUE_NAMES = (
-    *("cython_function_or_method", "fused_cython_function", "generator", "coroutine", "coroutine_wrapper"),
-    *("async_generator", "_memoryviewslice", "memoryview"),
-)
+    "cython_function_or_method", "fused_cython_function", "generator", "coroutine", "coroutine_wrapper",
+    "async_generator", "_memoryviewslice", "memoryview",
+)  # fmt: skip
 _GLUE_MEMBERS = ("__pyx_", "_pybind11_", "__pybind11_", "__reduce_cython__", "__setstate_cython__", "__nb_")
 _NOT_MEMBERS = {"__dict__", "__weakref__", "__class__", "__new__", "__init__", "__del__", "__getattribute__"}
 _NOT_MEMBERS |= {"__buffer__", "__release_buffer__"}  # CPython itself raises SystemError for some flags

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     Plain = tuple[str, Any, tuple[Any, ...]]
 
-__builtins__ = dict(vars(builtins))  # tests replace some
+globals()["__builtins__"] = dict(vars(builtins))  # tests replace some
 
 _LONGEST, _MOST_ITEMS, _MOST_VALUES, _DEEPEST = 1 << 16, 24, 150, 8
 _SIMPLE = {id(kind) for kind in (type(None), bool, float, complex, type(...))}
@@ -124,7 +124,7 @@ class Describer:
                 return plain if kind is base else self._roughly(plain)
         for simple, plainly in ((str, str.__str__), (int, int.__index__), (float, float.__float__)):
             if issubclass(kind, simple):
-                return self._roughly(self.value(plainly(value), depth))  # type: ignore[operator]
+                return self._roughly(self.value(plainly(value), depth))
         if issubclass(kind, bytes):
             return self._roughly(("literal", self._cut(b"".join([value])), ()))
         if issubclass(kind, BaseException) and named:
@@ -151,7 +151,7 @@ class Describer:
         is_text = issubclass(kind, _io._TextIOBase)
         data: Any = "" if is_text else b""
         for base in (_io.BytesIO, _io.StringIO):
-            if issubclass(kind, base) and not base.closed.__get__(file):  # type: ignore[attr-defined]
+            if issubclass(kind, base) and not base.closed.__get__(file):
                 return base.__name__, self._cut(base.getvalue(file)[base.tell(file) :]), ()
         if kind.__module__ == "_io" and not file.closed and kind is not _io.BufferedRWPair:
             raw = getattr(file, "buffer", file)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-__builtins__ = dict(vars(builtins))  # tests replace some
+globals()["__builtins__"] = dict(vars(builtins))  # tests replace some
 
 FORMAT = 1
 _COMPARISONS = ("__lt__", "__le__", "__eq__", "__ne__", "__gt__", "__ge__")
@@ -41,7 +41,7 @@ class Hooking(Watcher):
                 self.guarded(self.catalogue.add_module, module)
             return status
 
-        _imp.exec_dynamic = execute_and_hook  # type: ignore[assignment]
+        _imp.exec_dynamic = execute_and_hook
 
     def module_loaded(self, path: str, is_own: bool) -> None:
         if is_own:

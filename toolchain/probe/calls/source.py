@@ -10,21 +10,9 @@ from typing import Any
 from .model import Call, Step, Value
 
 STANDARD_MODULES = (
-    *(
-        "array",
-        "collections",
-        "contextlib",
-        "copy",
-        "datetime",
-        "decimal",
-        "fractions",
-        "functools",
-        "gc",
-        "io",
-        "itertools",
-    ),
-    *("operator", "pathlib", "pickle", "re", "threading", "uuid", "weakref"),
-)
+    "array", "collections", "contextlib", "copy", "datetime", "decimal", "fractions", "functools", "gc", "io",
+    "itertools", "operator", "pathlib", "pickle", "re", "threading", "uuid", "weakref",
+)  # fmt: skip
 _SYMBOLS = {
     "add": "+",
     "sub": "-",

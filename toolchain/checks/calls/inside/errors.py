@@ -15,11 +15,11 @@ def is_own(module: str) -> bool:
     return _native.real_path(module).startswith(process.config.project_modules)
 
 
-def note_every_error(kind: type = Exception) -> None:
+def note_every_error(kind: type[Exception] = Exception) -> None:
     """Slow. An exception that was left set leads back to the call whose failure was ignored."""
     if kind is not SystemError:
         native.note_errors_of(kind)
-        for subclass in type.__subclasses__(kind):
+        for subclass in kind.__subclasses__():
             note_every_error(subclass)
 
 

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .symptoms import Symptom
 from .trials import Line, Outcome, Runner, Trial
@@ -124,11 +124,11 @@ def _defined(line: Line) -> str:
     return found[1] or found[2] if found else ""
 
 
-def _cut(text: str, first: ast.AST, last: ast.AST, new: str) -> str:
+def _cut(text: str, first: Any, last: Any, new: str) -> str:
     """Columns count bytes."""
     rows = text.encode().splitlines(keepends=True)
-    start = sum(map(len, rows[: first.lineno - 1])) + first.col_offset  # type: ignore[attr-defined]
-    end = sum(map(len, rows[: last.end_lineno - 1])) + last.end_col_offset  # type: ignore[attr-defined]
+    start = sum(map(len, rows[: first.lineno - 1])) + first.col_offset
+    end = sum(map(len, rows[: last.end_lineno - 1])) + last.end_col_offset
     return (text.encode()[:start] + new.encode() + text.encode()[end:]).decode()
 
 
@@ -175,10 +175,10 @@ def _simpler(text: str) -> Iterator[str]:
                 comma = "," * (len(half) == 1 and not is_dict and isinstance(node, ast.Tuple))
                 yield _cut(text, node, node, f"{of(node)[0]}{', '.join(half)}{comma}{of(node)[-1]}")
         elif isinstance(node, ast.Constant) and isinstance(node.value, str | bytes) and len(of(node)) > 48:
-            half = len(node.value) // 2
+            middle = len(node.value) // 2
             yield from (
                 _cut(text, node, node, repr(part))
-                for part in (node.value[:8], node.value[:half], node.value[half:])
+                for part in (node.value[:8], node.value[:middle], node.value[middle:])
             )
 
 

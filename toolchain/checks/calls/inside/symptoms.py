@@ -37,9 +37,15 @@ class Seen(NamedTuple):
     address: int = 0  # of the fault
 
 
+def was_refused_memory(log: str) -> bool:
+    """By our own limit, or in a way that the runtime cannot go on from."""
+    is_ours = any(int(size, 16) < _NEVER_GRANTED for size in _REFUSED.findall(log))
+    return is_ours or any(kind in _OUT_OF_MEMORY for _, kind in _REPORT.findall(log))
+
+
 def reported(log: str) -> list[Seen]:
     """What one trial wrote."""
-    if any(int(size, 16) < _NEVER_GRANTED for size in _REFUSED.findall(log)):
+    if was_refused_memory(log):
         return []
     starts, seen = list(_REPORT.finditer(log)), []
     for start, following in zip(starts, [*starts[1:], None], strict=False):
@@ -53,7 +59,7 @@ def reported(log: str) -> list[Seen]:
             seen += [Seen(Symptom(start[2], tuple(cycle[:1])))] * bool(cycle)
         elif start[1]:
             seen.append(Seen(Symptom("undefined", (start[1], *places[1:_DEPTH]))))
-        elif start[2] not in _OUT_OF_MEMORY:
+        else:
             seen.append(
                 Seen(Symptom(start[2], tuple(places[:_DEPTH])), int(address[1], 16) if address else 0)
             )

@@ -33,6 +33,7 @@ NOTES = "_notes"  # a list that statements may add to
 
 _BATCH = 1500
 _NAP, _NAPS = 0.15, 3  # a trial that sleeps through so many is blocked
+_LONGEST_WAIT = 300  # seconds, for whatever else keeps a fork from getting on
 _MOST_COMPILED = 5000
 _REFUSALS = ("bad_alloc", "bad_array_new_length", "memory allocation of ")
 _STANDS_ALONE = re.compile(rf"(?:[(\[{{=]|[,:=] |return ){re.escape(HOLE)}(?:[)\]}},:]|$)", re.MULTILINE)
@@ -72,7 +73,7 @@ class Trial(NamedTuple):
 
 class Outcome:
     def __init__(self) -> None:
-        self.ending = "ended"  # or died, or hung
+        self.ending = "ended"  # or died, hung, or refused: it died for want of memory
         self.seen: list[Seen] = []
         self.raised: dict[int, str] = {}  # by line, the names of ordinary exceptions
         self.notes: list[Any] = []
@@ -212,9 +213,16 @@ class Runner:
             raise RuntimeError(f"a fork ended before its first trial: {self.containment.output(500)}")
         if not is_finished:
             last = outcomes.setdefault(index, Outcome())
-            last.ending = "hung" if status in (None, OUT_OF_TIME, OUT_OF_MEMORY) else "died"
-            if not any(word in self.containment.output(500) for word in _REFUSALS):
-                last.seen += symptoms.reported(_read(path, log_end, None))
+            log, output = _read(path, log_end, None), self.containment.output(500)
+            is_refused = symptoms.was_refused_memory(log) or any(word in output for word in _REFUSALS)
+            last.ending = (
+                "hung"
+                if status in (None, OUT_OF_TIME, OUT_OF_MEMORY)
+                else "refused"
+                if is_refused
+                else "died"
+            )
+            last.seen += [] if is_refused else symptoms.reported(log)
         for name in (path, f"{process.config.logs}/runtime.{fork.pid}"):
             with suppress(FileNotFoundError):
                 os.unlink(name)
@@ -223,14 +231,15 @@ class Runner:
 
     def _messages(self, fork: Fork) -> Iterator[tuple[Any, ...]]:
         """Until the fork ends, or blocks. A busy machine makes it wait too, but not sleep."""
-        naps, place = 0, (-1, -1)
-        while naps < _NAPS:
+        naps, waits, place = 0, 0, (-1, -1)
+        while naps < _NAPS and waits * _NAP < _LONGEST_WAIT:
             if (message := fork.hear(_NAP)) is not None:
                 yield message
             elif fork.status is not None:
                 return
             before, place = place, (self._shared[0], self._shared[1])
-            is_stuck = message is None and place == before and place[1] >= 0 and _is_asleep(fork.pid)
+            waits = waits + 1 if message is None and place == before else 0
+            is_stuck = waits and place[1] >= 0 and _is_asleep(fork.pid)
             naps = naps + 1 if is_stuck else 0
 
     def _serve(

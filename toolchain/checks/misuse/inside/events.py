@@ -5,6 +5,7 @@ from ....probe.protocol import Event
 PASS = "misuse"
 RECORDING = "recording.calls"  # in the pass's folder
 BARE, AGAIN = "not initialised:", "initialised again:"  # two sorts of cause
+BARE_IN_PYBIND11 = f"{BARE} a class of pybind11"
 
 
 class Planned(Event, tag="misuse-planned"):
@@ -13,7 +14,6 @@ class Planned(Event, tag="misuse-planned"):
     callables: tuple[str, ...]
     left: dict[str, str]
     lanes: int
-    libraries: dict[str, str] = {}  # the binding library of each class that has one
     recorder_failures: tuple[str, ...] = ()
 
 
@@ -39,4 +39,5 @@ class Explored(Event, tag="misuse-explored"):
     tried: tuple[str, ...]
     left: dict[str, str]
     unsteady: tuple[str, ...] = ()  # callables that went wrong only after other trials
+    exits: tuple[str, ...] = ()  # those that ended the process, with no report
     lapse: str = ""  # of the leak check

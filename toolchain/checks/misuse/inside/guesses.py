@@ -19,21 +19,9 @@ _OTHERS = (
     *(Value("list", None, (Value("tuple", None, (_TEXT, _ONE)),)), code("object()")),
 )
 _NO_ARGUMENT = (
-    "len",
-    "repr",
-    "str",
-    "hash",
-    "bool",
-    "iter",
-    "next",
-    "int",
-    "float",
-    "index",
-    "neg",
-    "pos",
-    "abs",
+    "len", "repr", "str", "hash", "bool", "iter", "next", "int", "float", "index", "neg", "pos", "abs",
     "invert",
-)
+)  # fmt: skip
 _ONE_ARGUMENT = (
     "__getitem__",
     "__delitem__",

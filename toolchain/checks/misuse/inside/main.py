@@ -193,6 +193,7 @@ def main() -> None:
             tried=tuple(sorted(exploration.tried)),
             left=left,
             unsteady=unsteady,
+            exits=tuple(sorted(exploration.suspects.exits)),
             lapse=runner.lapse,
         )
     )

@@ -8,7 +8,7 @@ from itertools import islice
 from ....probe.calls.model import Call, Class, Value, code
 from ....probe.calls.source import arguments
 from ...calls.inside.trials import Line, Trial
-from .events import AGAIN, BARE
+from .events import AGAIN, BARE, BARE_IN_PYBIND11
 from .uses import Held, Use, Uses, line, lines, named, rebound, receiver_of, repeated, trial
 
 _SETTINGS = ("None", "-1", "2**63 - 1", "'ab'", "[]", "object()", "'\\ud800'", "0")
@@ -82,7 +82,8 @@ def _constructions(uses: Uses, kind: Class) -> list[Call]:
 
 
 def _not_initialised(uses: Uses, kind: Class, held: Held | None) -> Iterator[Trial]:
-    name, cause, words = kind.expression, f"{BARE} {kind.name}", "the object was made by __new__ alone"
+    cause = BARE_IN_PYBIND11 if kind.library == "pybind11" else f"{BARE} {kind.name}"
+    name, words = kind.expression, "the object was made by __new__ alone"
     starts: list[tuple[tuple[Line, ...], str, str]] = []
     if name:
         starts.append(((), f"{name}.__new__({name})", words))
@@ -274,7 +275,7 @@ def _outlived(uses: Uses, kind: Class, held: Held, calls: list[Call]) -> Iterato
             )
     for owner, making, what, endings in parts[:_MOST_PARTS]:
         changes = uses.changes(kind.name, owner.variable)
-        ways = [((), Line(f"del {owner.variable}"), "its owner")]
+        ways: list[tuple[tuple[Line, ...], Line, str]] = [((), Line(f"del {owner.variable}"), "its owner")]
         ways += [(use.set_up, line(use.step), use.name) for use in changes]
         ways += [
             (use.set_up, Line(repeated(use), use.step.callable), use.name)

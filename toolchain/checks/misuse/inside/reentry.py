@@ -36,19 +36,9 @@ _METHODS = {
     "__call__": ("*args, **kwargs", "{}(*args, **kwargs)"),
 }
 _NAMED = (
-    "keys",
-    "items",
-    "values",
-    "get",
-    "lower",
-    "encode",
-    "read",
-    "readinto",
-    "readline",
-    "write",
-    "seek",
+    "keys", "items", "values", "get", "lower", "encode", "read", "readinto", "readline", "write", "seek",
     "tell",
-)
+)  # fmt: skip
 _BASES = {"BytesIO": "io.BytesIO", "StringIO": "io.StringIO"} | {
     name: name for name in ("str", "bytes", "int", "float", "list", "tuple", "dict")
 }

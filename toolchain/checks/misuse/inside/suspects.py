@@ -34,6 +34,7 @@ class Suspects:
         self.runner, self.recording = runner, recording
         self.left: dict[str, str] = {}
         self.unsteady: dict[object, str] = {}  # by symptom, the callable
+        self.exits: set[str] = set()
         self._found: list[tuple[Suspect, Symptom, tuple[Line, ...]]] = []
         self._known: set[object] = set()
         self._counts: Counter[object] = Counter()
@@ -54,6 +55,8 @@ class Suspects:
 
     def consider(self, trial: Trial, outcome: Outcome) -> None:
         self._learn(trial, outcome)
+        if outcome.ending == "died" and not outcome.seen:
+            self.exits.add(trial.callable)
         if outcome.seen and self._takes_address(trial, outcome):
             self.left[trial.lines[trial.at].callable] = TAKES_ADDRESS
             return

@@ -12,41 +12,14 @@ from ...calls.inside.trials import Line, Trial
 _MOST_USES = 60
 # By their names, the members that are likeliest to free or move what an object holds come first.
 _CHANGES = (
-    *(
-        "clear",
-        "close",
-        "reset",
-        "free",
-        "release",
-        "finish",
-        "final",
-        "exit",
-        "resize",
-        "size",
-        "pop",
-        "remove",
-    ),
-    *(
-        "del",
-        "discard",
-        "insert",
-        "append",
-        "add",
-        "extend",
-        "update",
-        "set",
-        "feed",
-        "write",
-        "sort",
-        "load",
-    ),
-)
+    "clear", "close", "reset", "free", "release", "finish", "final", "exit", "resize", "size", "pop",
+    "remove", "del", "discard", "insert", "append", "add", "extend", "update", "set", "feed", "write", "sort",
+    "load",
+)  # fmt: skip
 _LOOKS = (
-    *(
-        f"__{name}__"
-        for name in ("len", "repr", "str", "hash", "bool", "eq", "ne", "lt", "le", "gt", "ge", "sizeof")
-    ),
-)
+    "__len__", "__repr__", "__str__", "__hash__", "__bool__", "__eq__", "__ne__", "__lt__", "__le__",
+    "__gt__", "__ge__", "__sizeof__",
+)  # fmt: skip
 
 
 class Use(NamedTuple):
