@@ -14,6 +14,7 @@ from toolchain.findings.model import Finding, Report
 from toolchain.record.model import Record
 
 _WORST_FIRST = ("runtime", "address", "thread", "python", "undefined", "leak")
+_OF_LIFETIME = ("heap-use-after-free", "double-free")  # seldom of one cause with a fault of another kind
 _OF_THE_LIBRARY = "within the binding library, with no code of the project involved"
 
 
@@ -75,7 +76,7 @@ def _keys(reports: list[Report]) -> Iterator[Hashable]:
         if frame and (is_leak or report.kind == "panic"):
             yield sort, frame.file, frame.line
         elif frame:
-            yield sort, frame_name(frame)
+            yield sort, frame_name(frame), reports[0].kind in _OF_LIFETIME
         elif is_leak:
             yield sort, report.details.get("untraversed") or report.details.get("callable"), is_leak
 

@@ -6,6 +6,8 @@ from ....probe.calls.native import native
 
 def fault_in(error: BaseException) -> str:
     """The kind of finding that it is, if any."""
+    if error.args[:1] and type(error.args[0]) is str and error.args[0] == "capacity overflow":
+        return ""  # how Rust refuses an allocation
     return (
         "system-error" if type(error) is SystemError else "panic" * (type(error).__name__ == "PanicException")
     )

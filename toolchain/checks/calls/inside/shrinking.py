@@ -19,6 +19,7 @@ class Shrunk(NamedTuple):
     lines: tuple[Line, ...]
     raising: tuple[int, ...]  # the lines that raise an ordinary exception
     kept: tuple[int, ...]  # the place that each had in the trial
+    dies_afterwards: bool  # as its objects are let go
 
 
 Lines = dict[int, Line]
@@ -75,6 +76,8 @@ class _Shrinker:
                 yield tuple(dropped), rest
 
     def simpler(self) -> Iterator[tuple[object, Lines]]:
+        if "SyntaxError" in self.outcome.raised.values():
+            return
         for index, line in reversed(self.lines.items()):
             yield from (
                 ((index, text), self.lines | {index: line._replace(text=text)})
@@ -107,7 +110,8 @@ def shrink(runner: Runner, trial: Trial, symptom: Symptom) -> Shrunk | None:
         shrinker.reduce(shrinker.shorter)
     if not (shrinker.as_script or shrinker.freshen()):
         return None
-    return Shrunk(tuple(shrinker.lines.values()), tuple(shrinker.outcome.raised), tuple(shrinker.lines))
+    lines, outcome = shrinker.lines, shrinker.outcome
+    return Shrunk(tuple(lines.values()), tuple(outcome.raised), tuple(lines), outcome.line == len(lines))
 
 
 def _is_needed(lines: Lines, index: int, rest: Lines) -> bool:

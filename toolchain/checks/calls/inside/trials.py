@@ -14,7 +14,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from ....probe import _native, process, watchers
@@ -77,6 +77,7 @@ class Outcome:
         self.seen: list[Seen] = []
         self.raised: dict[int, str] = {}  # by line, the names of ordinary exceptions
         self.notes: list[Any] = []
+        self.line = 0  # at which it died; past the last, as its objects were let go
 
     @property
     def symptoms(self) -> list[Symptom]:
@@ -168,11 +169,9 @@ class Runner:
         for line in {line for trial in trials for line in trial.lines}:
             for text in (line.text, line.filling):
                 if text and isinstance(text, str) and text not in self._compiled:
-                    try:
-                        code = compile(text, "<trial>", "exec" if text is line.text else "eval")
-                    except SyntaxError:
-                        code = compile(text, "<trial>", "exec")
-                    self._compiled[text] = marshal.dumps(code)
+                    self._compiled[text] = marshal.dumps(
+                        _code_of(text, may_be_expression=text is not line.text)
+                    )
 
     def _in_one_fork(
         self,
@@ -213,6 +212,7 @@ class Runner:
             raise RuntimeError(f"a fork ended before its first trial: {self.containment.output(500)}")
         if not is_finished:
             last = outcomes.setdefault(index, Outcome())
+            last.line = self._shared[1]
             log, output = _read(path, log_end, None), self.containment.output(500)
             is_refused = symptoms.was_refused_memory(log) or any(word in output for word in _REFUSALS)
             last.ending = (
@@ -311,7 +311,7 @@ class Runner:
                 if parent:  # a death may follow
                     parent.tell(("raised", self._shared[0], raised))
             del code
-        told = list(notes)
+        told, self._shared[1] = list(notes), len(trial.lines)
         native.forget_names(space, size)
         return (raised, told, fault) if tells_all or fault else None
 
@@ -319,6 +319,13 @@ class Runner:
         if isinstance(filling, bytes):
             return marshal.loads(filling)
         return eval(marshal.loads(self._compiled[filling]), space)
+
+
+def _code_of(text: str, *, may_be_expression: bool) -> CodeType:
+    for mode in ("eval", "exec")[not may_be_expression :]:
+        with suppress(SyntaxError):
+            return compile(text, "<trial>", mode)
+    return compile("raise SyntaxError", "<trial>", "exec")  # as for a module whose name is a keyword
 
 
 def _read(path: str, start: int, end: int | None) -> str:

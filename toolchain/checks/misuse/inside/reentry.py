@@ -175,7 +175,7 @@ class _Meddler:
             )
             for answer in () if name in _TRUE_TO_TYPE else _ANSWERS.get(name, _ANY_ANSWER):
                 definition = Line(self._definition("", HOLE), call.step.callable, answer)
-                words = f"{self.who} returns {answer}".replace("{", "{{").replace("}", "}}")
+                words = f"{self.who} returns {answer}"
                 yield trial(
                     call,
                     (*lines(call.before), definition),
@@ -261,7 +261,10 @@ class _Meddler:
                     if use.step.values and self.name != "__del__":  # it may well ask for this method in turn
                         set_up, action = (*set_up, Line("busy = []")), _unless_busy(action)
                     one = self._trial(set_up, action, self.step, ending, words, "")
-                    kind = call.classes[variable]
+                    kind = (
+                        call.classes[variable],
+                        *self.uses.recording.classes[call.classes[variable]].bases,
+                    )[-1]
                     is_again = use.step.target == "__init__"
                     yield one._replace(
                         cause=f"{AGAIN} {kind}" if is_again else f"re-entry: {kind} from {self.name}"

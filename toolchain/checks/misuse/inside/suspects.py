@@ -131,9 +131,13 @@ class Suspects:
             [(symptom.kind, symptom.places[:1], symptom.detail), (trial.cause, symptom.kind == "leak")]
         )
         called = [line.callable for line in shrunk.lines if line.callable]
-        lines = [line.text for line in shrunk.lines]
+        lets_go = shrunk.dies_afterwards or (
+            symptom.kind == "leak" and bool(symptom.detail or not symptom.places)
+        )
         suspect = Suspect(
-            script=script(_without_unused_names(lines), self.recording.modules, shrunk.raising),
+            script=script(
+                _ended([line.text for line in shrunk.lines], lets_go), self.recording.modules, shrunk.raising
+            ),
             callable=trial.callable
             if trial.callable in called and is_varied
             else called[-1]
@@ -161,6 +165,12 @@ def _words(trial: Trial) -> str:
     )
 
 
-def _without_unused_names(lines: list[str]) -> list[str]:
-    """Only on the last line: an earlier name may be there to keep its object alive."""
-    return [*lines[:-1], re.sub(r"^\w+ = ", "", lines[-1])]
+def _ended(lines: list[str], lets_go: bool) -> list[str]:
+    """The last line needs no name. An earlier one may be there to keep its object alive."""
+    names = dict.fromkeys(found[1] for line in lines[:-1] if (found := re.match(r"(\w+) = ", line)))
+    held = [name for name in names if f"del {name}" not in lines and name not in ("calls", "busy")]
+    return [
+        *lines[:-1],
+        re.sub(r"^\w+ = ", "", lines[-1]),
+        *[f"del {', '.join(held)}"] * (lets_go and bool(held)),
+    ]

@@ -48,7 +48,7 @@ _OF_UNTRIED = (
 )  # fmt: skip
 _CIRCLES = {"list": ("loop = []", "loop.append(loop)"), "dict": ("loop = {}", "loop['a'] = loop")}
 _MOST_ITEMS, _MOST_PREFIXES, _MOST_BYTES = 6, 64, 24
-DEPTH = 200_000
+_DEEP_TEXT, _DEEP_VALUE = 200_000, 60_000
 
 
 def paths(step: Step) -> Iterator[tuple[Path, Value]]:
@@ -188,7 +188,7 @@ def _texts(data: Any, turn: int) -> Iterator[Filling]:
         yield "format", marshal.dumps(like("%s%s%s%n"))
     if turn < 2:
         yield from (
-            ("nesting", f"{data[:size]!r} * {DEPTH}")
+            ("nesting", f"{data[:size]!r} * {_DEEP_TEXT}")
             for size in range(1, min(len(data), 7))
             if not data[:1].isalnum() or isinstance(data, bytes)
         )
@@ -330,13 +330,13 @@ def circular(uses: Uses, one: Callable) -> Iterator[Trial]:
                     seen.add((where, kind))
                     before, cause = lines(call.before), f"{one.name} nesting"
                     inner = "[deep]" if kind == "list" else "{'a': deep}"
-                    nesting = Line("deep = []"), Line(f"for _ in range({DEPTH}):\n    deep = {inner}")
+                    nesting = Line("deep = []"), Line(f"for _ in range({_DEEP_VALUE}):\n    deep = {inner}")
                     deep = trial(
                         call,
                         (*before, *nesting),
                         line(call.step.replaced(path, code("deep"))),
                         (),
-                        f"{where} is nested {DEPTH:,} deep",
+                        f"{where} is nested {_DEEP_VALUE:,} deep",
                         cause,
                     )
                     varied = line(call.step.replaced(path, code("loop")))
