@@ -184,7 +184,7 @@ class Runner:
         """With the number of trials that had their turn."""
         self._shared[0], self._shared[-1] = -1, 0
         outcomes: dict[int, Outcome] = {}
-        log_end, is_finished = 0, False
+        log_end, is_finished, starved = 0, False, set()
         with Fork(
             partial(
                 self._serve, trials, tells_all, checks_leaks and self._sees_leaks, as_script, is_shrinking
@@ -196,15 +196,17 @@ class Runner:
                     index, raised, notes, fault, log_start, log_end = fields
                     outcome = outcomes[index] = Outcome()
                     outcome.raised, outcome.notes = raised, notes
-                    outcome.seen = (
-                        symptoms.reported(_read(path, log_start, log_end)) if log_end > log_start else []
-                    )
+                    log = _read(path, log_start, log_end) if log_end > log_start else ""
+                    if symptoms.was_refused_memory(log):  # what came of that would not happen elsewhere
+                        starved.add(index)
+                        continue
+                    outcome.seen = symptoms.reported(log)
                     outcome.seen += [Seen(Symptom(*fault))] if fault else []
                 elif tag == "raised":
                     outcomes.setdefault(fields[0], Outcome()).raised = fields[1]
-                elif tag == "leak":
+                elif tag == "leak" and fields[0] not in starved:
                     outcomes.setdefault(fields[0], Outcome()).seen.append(Seen(Symptom(*fields[1])))
-                else:
+                elif tag == "finished":
                     is_finished, self.lapse = True, self.lapse or fields[0]
             status = fork.status
         index = self._shared[0]

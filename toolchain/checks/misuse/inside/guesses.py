@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import count, islice, product
 
 from ....probe.calls.model import Call, Callable, Step, Value, code
 from ....probe.calls.source import OPERATORS, expression
 from ...calls.inside.trials import NOTES, Line, Outcome, Trial
-from .uses import Held, Uses, line, lines, trial
+from .uses import Held, Uses, line, lines, renamed, trial
 
 RESULT = "result"
 _ONE, _TEXT, _BYTES, _NONE = (Value("literal", data) for data in (1, "ab", b"ab", None))
@@ -29,7 +29,7 @@ _ONE_ARGUMENT = (
     *OPERATORS,
     *(f"__{side}{name[2:]}" for name in OPERATORS for side in "ri"),
 )
-_MOST_BORROWED = 24
+_MOST_BORROWED, _MOST_CLASSES = 24, 8
 _MOST_KEPT = 2
 
 
@@ -39,18 +39,31 @@ def guesses(uses: Uses, one: Callable) -> Iterator[Trial]:
     held = uses.holder(one.owner) if is_member else Held((), "", {}, "")
     if held is None:
         return
-    receiver, history = Value("object", held.variable) if is_member else None, held.steps
-    before = lines(history)
+    receiver = Value("object", held.variable) if is_member else None
     form = "get" if one.form == "attribute" else one.form
-    for values in _arguments(uses, one, receiver):
-        step = Step(one.name, form, one.target, receiver, values)
-        has_value = one.target not in ("__setitem__", "__delitem__") and not (
-            one.target in _ONE_ARGUMENT and one.target[2] == "i"
+    is_in_place = one.target in _ONE_ARGUMENT and one.target[2] == "i"
+    result = RESULT * (one.target not in ("__setitem__", "__delitem__") and not is_in_place)
+    noting = (Line(f"{NOTES}.append(type({RESULT}).__name__)"),) * bool(result)
+    choices = [(values, held) for values in _arguments(uses, one, receiver)]
+    choices += _with_objects(uses, held) if len(choices) > 1 else ()
+    for values, made in choices:
+        step = Step(one.name, form, one.target, receiver, values, result=result)
+        call = Call(step, made.steps, classes=dict(made.classes), is_exact=False)
+        yield trial(call, lines(made.steps), line(step), noting, "no test makes this call", key=call)
+
+
+def _with_objects(uses: Uses, held: Held) -> Iterator[tuple[tuple[Value, ...], Held]]:
+    """An object of each class as the argument, with the steps that make it too."""
+    for other in islice(filter(None, map(uses.holder, uses.recording.classes)), _MOST_CLASSES):
+        free = (
+            name
+            for number in count(1)
+            if (name := f"given{number if number > 1 else ''}") not in held.classes
         )
-        step = step._replace(result=RESULT * has_value)
-        call = Call(step, history, classes=dict(held.classes), is_exact=False)
-        noting = (Line(f"{NOTES}.append(type({RESULT}).__name__)"),) * bool(step.result)
-        yield trial(call, before, line(step), noting, "no test makes this call", key=call)
+        names = dict(zip(other.classes, free, strict=False))
+        steps = (*held.steps, *(renamed(step, names) for step in other.steps))
+        classes = held.classes | {names[name]: kind for name, kind in other.classes.items()}
+        yield (Value("object", names[other.variable]),), held._replace(steps=steps, classes=classes)
 
 
 def best(uses: Uses, tried: list[tuple[Call, Outcome]]) -> list[Call]:
@@ -65,7 +78,7 @@ def best(uses: Uses, tried: list[tuple[Call, Outcome]]) -> list[Call]:
     ][:1]
     by_count = {len(pair[0].step.arguments): pair for pair in reversed(taken)}
     fewest = min(by_count, default=0)
-    chosen = [by_count[count] for count in sorted(by_count) if count <= fewest + 1][:_MOST_KEPT]
+    chosen = [by_count[size] for size in sorted(by_count) if size <= fewest + 1][:_MOST_KEPT]
     return [_with_result(uses, call, outcome, refusal(call, outcome)) for call, outcome in chosen]
 
 

@@ -9,7 +9,7 @@ from ....probe.calls.model import Call, Recording, Step, Value, code
 from ....probe.calls.source import arguments, expression, statement
 from ...calls.inside.trials import Line, Trial
 
-_MOST_USES = 60
+_MOST_USES, _MOST_WRITTEN = 60, 2000
 # By their names, the members that are likeliest to free or move what an object holds come first.
 _CHANGES = (
     "clear", "close", "reset", "free", "release", "finish", "final", "exit", "resize", "size", "pop",
@@ -20,6 +20,8 @@ _LOOKS = (
     "__len__", "__repr__", "__str__", "__hash__", "__bool__", "__eq__", "__ne__", "__lt__", "__le__",
     "__gt__", "__ge__", "__sizeof__",
 )  # fmt: skip
+
+_written: dict[int, tuple[Step, Line]] = {}
 
 
 class Use(NamedTuple):
@@ -63,7 +65,12 @@ def named(step: Step) -> str:
 
 
 def line(step: Step) -> Line:
-    return Line(statement(step), step.callable)
+    """Remembered by identity, since steps that pass 1 and True are equal."""
+    if id(step) not in _written:
+        if len(_written) > _MOST_WRITTEN:
+            _written.clear()
+        _written[id(step)] = step, Line(statement(step), step.callable)
+    return _written[id(step)][1]
 
 
 def lines(steps: Iterable[Step]) -> tuple[Line, ...]:
@@ -93,6 +100,14 @@ def mapped(step: Step, change: Callable[[Value], Value]) -> Step:
     )
 
 
+def renamed(step: Step, names: dict[str, str]) -> Step:
+    """A result that has no new name is dropped."""
+    step = mapped(
+        step, lambda value: value._replace(data=names[value.data]) if value.kind == "object" else value
+    )
+    return step._replace(result=names.get(step.result, ""))
+
+
 def variables(step: Step) -> set[str]:
     values = (*(value for _, value in step.walk()), step.receiver)
     return {value.data for value in values if value and value.kind == "object"}
@@ -114,20 +129,19 @@ def rebound(call: Call, variable: str, step: Step | None = None) -> Use:
     names = {name: f"other{index + 1 if index else ''}" for index, name in enumerate(sorted(needed))} | {
         subject: variable
     }
-
-    def renamed(one: Step) -> Step:
-        one = mapped(
-            one, lambda value: value._replace(data=names[value.data]) if value.kind == "object" else value
-        )
-        return one._replace(result=names.get(one.result, "") if one.result != subject else "")
-
-    return Use(lines(map(renamed, reversed(earlier))), renamed(step))
+    *set_up, last = (
+        renamed(one._replace(result=one.result * (one.result != subject)), names)
+        for one in (*reversed(earlier), step)
+    )
+    return Use(lines(set_up), last)
 
 
 def repeated(use: Use) -> str:
     """Often enough to make a table grow, and with another key each time."""
 
     def numbered(value: Value) -> Value:
+        if value == use.step.receiver:  # which might double each time
+            return code("[]")
         forms = {str: f"{expression(value)} + str(i)", bytes: f"{expression(value)} + b'%d' % i", int: "i"}
         return (
             code(forms[type(value.data)]) if value.kind == "literal" and type(value.data) in forms else value
@@ -155,6 +169,7 @@ class Uses:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self.calls: dict[str, list[Call]] = {}  # by callable
+        self._held: dict[str, Held | None] = {}
         self._on: dict[tuple[str, str], list[Use]] = {}
 
     def forget(self, name: str) -> None:
@@ -165,10 +180,12 @@ class Uses:
                 if all(one.callable != name for one in (*call.before, call.step, *call.after))
             ]
         self._on.clear()
+        self._held.clear()
 
     def add(self, call: Call) -> None:
         self.calls.setdefault(call.step.callable, []).append(call)
         self._on.clear()
+        self._held.clear()
 
     def of_members(self, name: str) -> list[Call]:
         """One call of each method, and of each way to use each attribute; two where there are few."""
@@ -201,6 +218,11 @@ class Uses:
 
     def holder(self, name: str) -> Held | None:
         """Of this class or a subclass, and with something in it if can be."""
+        if name not in self._held:
+            self._held[name] = self._best_holder(name)
+        return self._held[name]
+
+    def _best_holder(self, name: str) -> Held | None:
         classes = self.recording.classes
         for kind in (name, *(other for other in classes if name in classes[other].bases)):
             used = [call for call in self.of_members(kind) if call.classes.get(call.subject) == kind]
