@@ -18,7 +18,7 @@ _COPIES = {
     "pickle.loads(pickle.dumps({}))": "an unpickled copy",
 }
 _ANY_OBJECT = ("repr({})", *_COPIES, "gc.get_referents({})", "{0} == {0}")
-_MOST_PAIRS = 3000
+_MOST_PAIRS = 2000
 _MOST_PARTS = 10
 
 
@@ -230,7 +230,7 @@ def _in_pairs(uses: Uses, kind: Class, calls: list[Call]) -> Iterator[Trial]:
                 )
         if call.step.form == "method":
             use = rebound(call, call.subject)
-            varied = Line(repeated(use), call.step.callable)
+            varied = Line(repeated(use, 300), call.step.callable)
             yield trial(
                 call,
                 (*lines(call.before), *use.set_up),

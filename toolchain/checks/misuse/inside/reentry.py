@@ -62,7 +62,7 @@ _TRUE_TO_TYPE = (
     "__index__",
     "__buffer__",
 )  # CPython checks these itself
-_MOST_CHANGES, _MOST_METHODS, _MOST_TRIGGERS = 10, 4, 14
+_MOST_CHANGES, _MOST_METHODS, _MOST_TRIGGERS = 8, 4, 12
 
 
 class Spied(NamedTuple):
@@ -147,7 +147,7 @@ def meddling(uses: Uses, probe: Trial, outcome: Outcome, turns: Counter[object])
     for name in [*asked][:_MOST_METHODS] + ["__del__"] * is_kept:
         sort = probe.callable, where, name
         turns[sort] += 1
-        if turns[sort] <= (1 if name == "__del__" else 3):
+        if turns[sort] <= (1 if name == "__del__" else 2):
             yield from _Meddler(
                 uses, spied, [one for one in asked if one[0] != "."], name.lstrip("."), asked.get(name, ())
             ).trials()

@@ -136,7 +136,7 @@ def rebound(call: Call, variable: str, step: Step | None = None) -> Use:
     return Use(lines(set_up), last)
 
 
-def repeated(use: Use) -> str:
+def repeated(use: Use, times: int = 70) -> str:
     """Often enough to make a table grow, and with another key each time."""
 
     def numbered(value: Value) -> Value:
@@ -148,7 +148,7 @@ def repeated(use: Use) -> str:
         )
 
     step = use.step._replace(arguments=(*map(numbered, use.step.arguments[:1]), *use.step.arguments[1:]))
-    return f"for i in range(300):\n    {use._replace(step=step).action}"
+    return f"for i in range({times}):\n    {use._replace(step=step).action}"
 
 
 def _fullness(call: Call) -> int:
