@@ -4,9 +4,15 @@ from ....probe import _native, process
 from ....probe.calls.native import native
 
 
+def message_of(error: BaseException) -> str:
+    """Its arguments may be a trial's own objects, whose methods must not run now."""
+    first = next(tuple.__iter__(vars(BaseException)["args"].__get__(error)), "")
+    return first if type(first) is str else ""
+
+
 def fault_in(error: BaseException) -> str:
     """The kind of finding that it is, if any."""
-    if error.args[:1] and type(error.args[0]) is str and error.args[0] == "capacity overflow":
+    if message_of(error) == "capacity overflow":
         return ""  # how Rust refuses an allocation
     return (
         "system-error" if type(error) is SystemError else "panic" * (type(error).__name__ == "PanicException")

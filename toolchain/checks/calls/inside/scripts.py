@@ -18,11 +18,12 @@ from ....probe.calls.recorder import Hooking
 from ....probe.protocol import Calls
 from ....probe.trials.containment import OUT_OF_MEMORY, OUT_OF_TIME, Containment
 from ....probe.trials.forks import Fork, Parent
-from .errors import fault_in, note_every_error, system_error_stack
+from .errors import fault_in, message_of, note_every_error, system_error_stack
 from .events import INPUT, ScriptRan
 
 _SECONDS = 60  # of CPU, for the imports and the reports too
 _WAITING_SECONDS = 180
+_MOST_OUTPUT = 1 << 15
 _main = sys.modules["__main__"]
 
 
@@ -70,7 +71,8 @@ def _alone(
             answer = {"ending": "hung"}
     containment.tidy()
     if answer is None or answer.get("fault") == "panic":
-        ran["output"] = containment.output(1 << 14)
+        output = containment.output(1 << 20)
+        ran["output"] = output[output.rfind("panicked at ") if answer else -_MOST_OUTPUT :][:_MOST_OUTPUT]
     return ran | (answer or {"ending": "died", "status": fork.status})
 
 
@@ -79,8 +81,8 @@ def _serve(
 ) -> None:
     containment.enter(parent)
     parent.tell(_native.identity()[1])
+    os.environ["RUST_BACKTRACE"] = "0" if packages is None else "1"
     if packages is not None:
-        os.environ["RUST_BACKTRACE"] = "1"
         watchers.active.append(hooking := Hooking(packages))
         native.note_system_errors()
         note_every_error()
@@ -110,8 +112,7 @@ def _execute(path: str, text: str) -> dict[str, Any]:
         native.run_code(compile(text, path, "exec"), vars(module))
     except BaseException as error:
         answer |= {"ending": "raised", "fault": fault_in(error), "hook": native.last_hook_left()}
-        message = next((one for one in error.args[:1] if type(one) is str), "")
-        answer["error"] = f"{type(error).__name__}: {message}"[:500]
+        answer["error"] = f"{type(error).__name__}: {message_of(error)}"[:500]
     native.forget_names(vars(module), size)
     gc.collect()
     return answer

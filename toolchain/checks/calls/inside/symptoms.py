@@ -18,6 +18,7 @@ _REPORT = re.compile(
 _LEAK = re.compile(r"^(?:Direct|Indirect) leak of ", re.MULTILINE)
 _FRAME = re.compile(r"^ +#\d+ .*?\((/.*?)\+(0x[0-9a-f]+)\)", re.MULTILINE)
 _ADDRESS = re.compile(r"(?:address|on|malloc\(\)-ed:) (0x[0-9a-f]+)")
+_PANICKED_AT = re.compile(r"panicked at (\S+)")
 _REFUSED = re.compile(r"failed to allocate (0x[0-9a-f]+) bytes")
 _OUT_OF_MEMORY = ("allocation-size-too-big", "out-of-memory", "requested", "allocator")
 _NEVER_GRANTED = 1 << 44  # bytes; a smaller block may have been refused only because of our limit
@@ -77,11 +78,15 @@ def leaked(log: str) -> Iterator[tuple[int, Symptom]]:
                 yield group["context"], Symptom("leak", places(group["record"]), group["untraversed"])
 
 
-def raised(kind: str, error: BaseException, name: str) -> Symptom:
+def raised(kind: str, error: BaseException, name: str, output: str) -> Symptom:
     """Of a SystemError or a panic that came from a statement about this callable."""
-    stack = errors.system_error_stack() if kind == "system-error" else ()
+    for place in _PANICKED_AT.findall(output)[-1:] if kind == "panic" else ():
+        return Symptom(
+            kind, (place, *[name] * place.startswith("/"))
+        )  # a library's place serves many callers
+    stack = errors.system_error_stack()
     places = [f"{module.rpartition('/')[2]}+{offset:#x}" for module, offset in stack if _is_own(module)]
-    return Symptom(kind, tuple(places[:_DEPTH]) or (name,), gist(str(error)))
+    return Symptom(kind, tuple(places[:_DEPTH]) or (name,), gist(errors.message_of(error)))
 
 
 def _places(text: str) -> list[str]:

@@ -101,6 +101,7 @@ class Runner:
         # The fork's own account: its trial and line, after which trials the heap had grown, and how many it ran.
         self._shared = memoryview(mmap.mmap(-1, 4 * (_BATCH + 3))).cast("i")
         native.note_system_errors()
+        os.environ["RUST_BACKTRACE"] = "0"  # one takes longer than a trial may
 
     def run(
         self, trials: Iterable[Trial], *, tells_all: bool = False, checks_leaks: bool = True
@@ -307,7 +308,7 @@ class Runner:
                 native.run_code(code, space)
             except BaseException as error:
                 if kind := fault_in(error):
-                    fault = tuple(symptoms.raised(kind, error, line.callable))
+                    fault = tuple(symptoms.raised(kind, error, line.callable, self.containment.output(4096)))
                     break
                 raised[number] = type(error).__name__
                 if parent:  # a death may follow
