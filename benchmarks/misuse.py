@@ -1,4 +1,4 @@
-"""What --misuse costs and finds on released packages. Prints the rows of the table in docs/misuse.md.
+"""What --misuse costs and finds on released packages. Prints a table in Markdown.
 
 python benchmarks/misuse.py WORK_FOLDER [RELEASE...]
 
