@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from toolchain.checks.calls.findings import Shown
 from toolchain.findings.grouping.group import combine, group
-from toolchain.findings.identity import frame_name, identify, is_own, place
+from toolchain.findings.identity import frame_name, identify, is_in_lambda, is_own, place
 from toolchain.findings.model import Finding, Report
 from toolchain.record.model import Record
 
@@ -26,13 +26,23 @@ def one_per_cause(
     A cause may start with its sort and a colon. One function can have faults of two sorts.
     """
     known = {identify(seen.report) for seen in record.observations}
+    lines = {_line(seen.report) for seen in record.observations if is_in_lambda(seen.report)}
     by_reason: defaultdict[str | None, list[list[Report]]] = defaultdict(list)
     for script in scripts:
-        reports = [one for one in map(_steady, script.reports) if identify(one) not in known]
+        reports = [
+            one
+            for one in map(_steady, script.reports)
+            if identify(one) not in known and _line(one) not in lines
+        ]
         for faults in _faults(reports):
             by_reason[excuse(script) or _library_excuse(faults)].append(faults)
     findings = [_finding(same) for same in _joined(by_reason.pop(None, []))]
     return findings + [replace(_finding(same), reason=reason) for reason, same in by_reason.items()]
+
+
+def _line(report: Report) -> Hashable:
+    frame = place(report)
+    return report.kind, frame and frame.file, frame and frame.line
 
 
 def _steady(report: Report) -> Report:
@@ -73,7 +83,7 @@ def _keys(reports: list[Report]) -> Iterator[Hashable]:
         yield cause, is_leak
     for report in reports[:1] if is_leak else reports:
         frame = place(report)
-        if frame and (is_leak or report.kind == "panic"):
+        if frame and (is_leak or report.kind == "panic" or is_in_lambda(report)):
             yield sort, frame.file, frame.line
         elif frame:
             yield sort, frame_name(frame), reports[0].kind in _OF_LIFETIME

@@ -52,10 +52,11 @@ def _remarks(
         yield machinery_failed(PASS, f"could not check for leaks: {lapse}.")
     if plan.recorder_failures:
         yield f"some of the tests' calls could not be recorded: {some(plan.recorder_failures)}"
-    if exits := sorted({name for lane in lanes for name in lane.exits}):
+    explained = {one.script.callable for one in scripts if one.reports}
+    if exits := sorted({name for lane in lanes for name in lane.exits} - explained):
         yield f"not counted, since no report came with it: a made-up call of {some(exits)} ended the process"
     unsteady = {name for lane in lanes for name in lane.unsteady} | {
         one.script.callable for one in scripts if not one.reports
     }
-    if unsteady := unsteady - {one.script.callable for one in scripts if one.reports}:
+    if unsteady := unsteady - explained:
         yield f"not counted, since it went wrong among other made-up calls but not by itself: {some(sorted(unsteady))}"
