@@ -77,6 +77,7 @@ def is_lambda(frame: Frame) -> bool:
 
 def identify(report: Report, *, by_cycle: bool = True) -> str:
     words = (report.sanitizer, report.kind, *_signature(report, by_cycle))
+    words += (str(report.details["bound_as"]),) if "bound_as" in report.details else ()
     return hashlib.sha256("\0".join(words).encode("utf-8", "replace")).hexdigest()[:12]
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from toolchain.checks.calls.findings import Shown
 from toolchain.findings.grouping.group import combine, group
-from toolchain.findings.identity import frame_name, identify, is_in_lambda, is_own, place
+from toolchain.findings.identity import frame_name, identify, is_own, place
 from toolchain.findings.model import Finding, Report
 from toolchain.record.model import Record
 
@@ -26,15 +26,11 @@ def one_per_cause(
     A cause may start with its sort and a colon. One function can have faults of two sorts.
     """
     known = {identify(seen.report) for seen in record.observations}
-    lines = {_line(seen.report) for seen in record.observations if is_in_lambda(seen.report)}
+    lines = {_line(seen.report) for seen in record.observations if _is_in_lambda(seen.report)}
     by_reason: defaultdict[str | None, list[list[Report]]] = defaultdict(list)
     for script in scripts:
-        reports = [
-            one
-            for one in map(_steady, script.reports)
-            if identify(one) not in known and _line(one) not in lines
-        ]
-        for faults in _faults(reports):
+        reports = [one for one in script.reports if identify(one) not in known and _line(one) not in lines]
+        for faults in _faults(list(map(_named, reports))):
             by_reason[excuse(script) or _library_excuse(faults)].append(faults)
     findings = [_finding(same) for same in _joined(by_reason.pop(None, []))]
     return findings + [replace(_finding(same), reason=reason) for reason, same in by_reason.items()]
@@ -45,19 +41,19 @@ def _line(report: Report) -> Hashable:
     return report.kind, frame and frame.file, frame and frame.line
 
 
-def _steady(report: Report) -> Report:
-    """Endless recursion may end anywhere in its cycle, so its stack is made to start at one place."""
-    if report.kind != "stack-overflow" or not report.stacks:
-        return report
-    frames = report.stacks[0].frames
-    counts = Counter(frame_name(frame) for frame in frames if is_own(frame))
-    cycle = [
-        frame
-        for frame in frames[1:]
-        if is_own(frame) and counts[frame_name(frame)] * 4 > max(counts.values())
-    ]
-    start = frames.index(min(cycle, key=lambda frame: (frame_name(frame), frame.line or 0))) if cycle else 0
-    return replace(report, stacks=(replace(report.stacks[0], frames=frames[start:]), *report.stacks[1:]))
+def _is_in_lambda(report: Report) -> bool:
+    frame = place(report)
+    return frame is not None and (frame.function or "").endswith("operator()")
+
+
+def _named(report: Report) -> Report:
+    """The lambdas of a binding file all have one name, so the callable tells them apart."""
+    name = report.details.get("callable")
+    return (
+        replace(report, details={**report.details, "bound_as": name})
+        if name and _is_in_lambda(report)
+        else report
+    )
 
 
 def _faults(reports: list[Report]) -> Iterator[list[Report]]:
@@ -83,7 +79,7 @@ def _keys(reports: list[Report]) -> Iterator[Hashable]:
         yield cause, is_leak
     for report in reports[:1] if is_leak else reports:
         frame = place(report)
-        if frame and (is_leak or report.kind == "panic" or is_in_lambda(report)):
+        if frame and (is_leak or report.kind == "panic" or _is_in_lambda(report)):
             yield sort, frame.file, frame.line
         elif frame:
             yield sort, frame_name(frame), reports[0].kind in _OF_LIFETIME
