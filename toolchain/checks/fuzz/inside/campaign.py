@@ -127,15 +127,18 @@ class Campaign:
     def _search(
         self, index: int, seed: int, seconds: float, calls: int | None, end: float, explores: bool
     ) -> None:
-        longest = min(max(_USUAL_LENGTH, 2 * max(map(len, self.target.seeds))), LONGEST_INPUT)
-        options = [f"-seed={seed}", f"-max_len={LONGEST_INPUT if explores else longest}"]
+        # A few long seeds would slow every round down, so they wait for those that explore.
+        usual = sorted(map(len, self.target.seeds))[len(self.target.seeds) // 2]
+        longest = LONGEST_INPUT if explores else min(max(_USUAL_LENGTH, 2 * usual), LONGEST_INPUT)
+        options = [f"-seed={seed}", f"-max_len={longest}"]
         # Both fill a corpus with inputs that slow it down, so only those with new edges are kept.
         options += ["-use_value_profile=1", "-len_control=0"] * explores
         options += ["-entropic_scale_per_exec_time=1"] * (
             calls is None
         )  # quick inputs first, if time is what counts
         self.inputs.refresh()
-        names, began = self._loadable([index]), _clocks()
+        names = [name for name in self._loadable([index]) if self.inputs.sizes[name] <= longest]
+        began = _clocks()
         try:
             outcome = self.workers.search(
                 [self._harness(index)],

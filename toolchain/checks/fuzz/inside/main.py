@@ -39,6 +39,7 @@ def main() -> None:
         orders = marshal.loads(stream.read())
     process.leave_checks_to_forks()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the last round's inputs are kept
+    os.environ["RUST_BACKTRACE"] = "0"  # which would cost each panic as much as a thousand calls
     engine_folder = f"{process.copy}/engine"
     containment = Containment(is_optional=orders["uncontained"], writable=[engine_folder])
     if not containment.prove():
