@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from toolchain.base.files import fingerprint, write_atomic
 from toolchain.checks.calls import UNCONTAINED
-from toolchain.checks.calls.inside.events import INPUT, ScriptPlanned
+from toolchain.checks.calls.inside.events import INPUT, LARGEST_BLOCK, ScriptPlanned
 from toolchain.environment.venvs.probe import PACKAGE
 from toolchain.recipe.profiles import Option
 from toolchain.record.description import REPRODUCERS
@@ -20,7 +20,7 @@ from toolchain.run.further import run_python
 
 DRIVER = ".driver.py"  # in place of .py: what sanenv runs for a script, if that is not the script itself
 _ALWAYS = ("liveness", "bad_alloc", "api_rules", "numpy_arrays", "wheel_stacks", "coverage.watcher", "leaks")
-_LARGEST_BLOCK = {"max_allocation_size_mb": "3072"}
+_LIMIT = {"max_allocation_size_mb": str(LARGEST_BLOCK >> 20)}
 
 
 class Script(NamedTuple):
@@ -79,7 +79,7 @@ def confirm(folder: RunFolder, check: str, scripts: Sequence[Script], lanes: int
     unique = list({script.path: script for script in scripts}.values())
     if not unique:
         return
-    own = open_pass(folder, scripts_pass(check), _LARGEST_BLOCK)
+    own = open_pass(folder, scripts_pass(check), _LIMIT)
     (folder.path / REPRODUCERS).mkdir(exist_ok=True)
     orders = []
     for number, script in enumerate(unique):

@@ -28,6 +28,7 @@ _OPTIONS = {
     "malloc_context_size": "12",
     "print_legend": "0",
 }
+_STARVED = {"severity": "low", "takes": "running out of memory, as the script asks for over 3 GB at once"}
 _PROGRESS = re.compile(rb'^\{"event":"%s".*\}$' % Progress.tag.encode(), re.MULTILINE)
 
 
@@ -58,7 +59,13 @@ def misuse(folder: RunFolder, suite: Suite) -> None:
     (own.path / RECORDING).unlink()
     suspects = sorted(own.so_far().events(Suspect), key=lambda one: (len(one.script), one.script))
     scripts = [
-        Script(one.script, one.callable, one.varied, (one.test,) * bool(one.test), {"cause": one.cause})
+        Script(
+            one.script,
+            one.callable,
+            one.varied,
+            (one.test,) * bool(one.test),
+            {"cause": one.cause} | (_STARVED if one.ran_out_of_memory else {}),
+        )
         for one in suspects
     ]
     if scripts:

@@ -5,6 +5,7 @@ import re
 from ....probe.protocol import Event
 
 RECORDED = "passes/calls"  # in the run's folder
+LARGEST_BLOCK = 3 << 30  # bytes that a script is granted at once
 INPUT = "input.marshal"  # in a pass's folder: what it is to do
 
 

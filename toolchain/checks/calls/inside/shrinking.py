@@ -20,6 +20,7 @@ class Shrunk(NamedTuple):
     raising: tuple[int, ...]  # the lines that raise an ordinary exception
     kept: tuple[int, ...]  # the place that each had in the trial
     dies_afterwards: bool  # as its objects are let go
+    ran_out_of_memory: bool
 
 
 Lines = dict[int, Line]
@@ -111,7 +112,13 @@ def shrink(runner: Runner, trial: Trial, symptom: Symptom) -> Shrunk | None:
     if not (shrinker.as_script or shrinker.freshen()):
         return None
     lines, outcome = shrinker.lines, shrinker.outcome
-    return Shrunk(tuple(lines.values()), tuple(outcome.raised), tuple(lines), outcome.line == len(lines))
+    return Shrunk(
+        tuple(lines.values()),
+        tuple(outcome.raised),
+        tuple(lines),
+        outcome.line == len(lines),
+        outcome.ran_out_of_memory,
+    )
 
 
 def _is_needed(lines: Lines, index: int, rest: Lines) -> bool:

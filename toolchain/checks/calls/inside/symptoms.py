@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ....probe.protocol import NOTE_MARK
 from . import errors
-from .events import gist
+from .events import LARGEST_BLOCK, gist
 
 _REPORT = re.compile(
     r"^(\S+:\d+):\d+: runtime error: |ERROR: \w+Sanitizer: (?:attempting )?(\S+)", re.MULTILINE
@@ -21,7 +21,7 @@ _ADDRESS = re.compile(r"(?:address|on|malloc\(\)-ed:) (0x[0-9a-f]+)")
 _PANICKED_AT = re.compile(r"panicked at (\S+)")
 _REFUSED = re.compile(r"failed to allocate (0x[0-9a-f]+) bytes")
 _OUT_OF_MEMORY = ("allocation-size-too-big", "out-of-memory", "requested", "allocator")
-_NEVER_GRANTED = 1 << 44  # bytes; a smaller block may have been refused only because of our limit
+_NEVER_GRANTED = 1 << 44  # bytes
 _DEPTH = 2
 
 _is_own = cache(errors.is_own)
@@ -39,9 +39,14 @@ class Seen(NamedTuple):
 
 
 def was_refused_memory(log: str) -> bool:
-    """By our own limit, or in a way that the runtime cannot go on from."""
-    is_ours = any(int(size, 16) < _NEVER_GRANTED for size in _REFUSED.findall(log))
+    """By a limit that a script will not have, or in a way that the runtime cannot go on from."""
+    is_ours = any(int(size, 16) <= LARGEST_BLOCK for size in _REFUSED.findall(log))
     return is_ours or any(kind in _OUT_OF_MEMORY for _, kind in _REPORT.findall(log))
+
+
+def ran_out_of_memory(log: str) -> bool:
+    """Whether a block was refused that a large machine would grant."""
+    return any(int(size, 16) < _NEVER_GRANTED for size in _REFUSED.findall(log))
 
 
 def reported(log: str) -> list[Seen]:

@@ -77,6 +77,7 @@ class Outcome:
         self.seen: list[Seen] = []
         self.raised: dict[int, str] = {}  # by line, the names of ordinary exceptions
         self.notes: list[Any] = []
+        self.ran_out_of_memory = False
         self.line = 0  # at which it died; past the last, as its objects were let go
 
     @property
@@ -202,6 +203,7 @@ class Runner:
                         starved.add(index)
                         continue
                     outcome.seen = symptoms.reported(log)
+                    outcome.ran_out_of_memory = symptoms.ran_out_of_memory(log)
                     outcome.seen += [Seen(Symptom(*fault))] if fault else []
                 elif tag == "raised":
                     outcomes.setdefault(fields[0], Outcome()).raised = fields[1]
@@ -225,6 +227,7 @@ class Runner:
                 if is_refused
                 else "died"
             )
+            last.ran_out_of_memory = symptoms.ran_out_of_memory(log)
             last.seen += [] if is_refused else symptoms.reported(log)
         for name in (path, f"{process.config.logs}/runtime.{fork.pid}"):
             with suppress(FileNotFoundError):

@@ -30,6 +30,7 @@ class Suspect(Event, tag="misuse-suspect"):
     varied: str
     test: str = ""
     cause: str = ""
+    ran_out_of_memory: bool = False
 
 
 class Explored(Event, tag="misuse-explored"):
