@@ -10,8 +10,6 @@ from support import need, need_clang
 FUZZ = "--fuzz", "900"
 CORPUS = ".sanenv/corpus/v1"
 PLANTED = {
-    "number_tag": "segv",
-    "word_tag": "abort",
     "pairs": "heap-buffer-overflow",
     "lost_name": "leak",
     "freed_name": "heap-use-after-free",
@@ -40,6 +38,7 @@ def correct(project, tmp_path_factory):
     kept = tmp_path_factory.mktemp("kept")
     (kept / "b").write_text("the user's")
     project.write(f"{CORPUS}/wire.fine-1/inputs/{'0' * 40}", "damaged")
+    project.write(f"{CORPUS}/wire.slow-1/inputs/{hashlib.sha1(b'for ever').hexdigest()}", "for ever")
     project.write(".sanenv/corpus/notes.txt", "the user's")
     run = project.test(*FUZZ, "--coverage", "-n", "2", "--", "test_correct.py", env={"KEPT": str(kept)})
     return run, kept
@@ -53,18 +52,17 @@ def test_each_planted_fault_is_one_finding_with_a_script(project, faults):
     assert sorted((one["function"], one["kind"]) for one in faults.findings) == sorted(PLANTED.items()), (
         faults
     )
-    assert faults.status == 1 and faults.counts == {"passed": 10}
+    assert faults.status == 1 and faults.counts == {"passed": 8}
     for one in faults.findings:
         assert one["check"] == "fuzz" and one["reproducer"] and len(one["tests"]) == 1
         assert len(one["details"]["script"]) < 300
         if one["function"] not in ("depth_at", "from_file"):
             assert "the fault" in (project.folder / "wire.c").read_text().splitlines()[one["line"] - 1]
-    assert faults.json["fuzz"]["tried"] == faults.json["fuzz"]["callables"] == 10
+    assert faults.json["fuzz"]["tried"] == faults.json["fuzz"]["callables"] == 8
     assert "calls a second" in faults.stderr
 
 
 def test_scripts_are_shrunk_and_readable(faults):
-    assert script_of(faults, "word_tag") == "import wire\n\nwire.word_tag('%include')\n"
     assert "array.array('B', " in script_of(faults, "pairs")
     assert "array" not in script_of(faults, "lost_name")
     assert " * " in script_of(faults, "depth_at")
@@ -105,13 +103,16 @@ def test_the_corpus_is_minimised_and_other_files_are_left_alone(project, correct
     )
 
 
-def test_earlier_crashes_come_first(project, faults):
-    only = "--fuzz-only", "number_tag", "--fuzz-only", "word_tag", "--leave-out", "word_tag"
-    run = project.test(*FUZZ, "--coverage", *only, "--", "test_faults.py", env={"SANENV_FUZZ_CALLS": "1"})
-    assert [one["id"] for one in run.findings] == [faults.finding("number_tag")["id"]], run
-    left = {one["callable"]: one["reason"] for one in run.json["fuzz"]["left"]}
-    assert left["wire.word_tag"] == "named by leave-out" and left["wire.pairs"] == "not named by fuzz-only"
-    assert project.sanenv("rerun", run.findings[0]["id"]).status == 1
+def test_comparisons_guide_the_search_and_its_crashes_come_first_next_time(project):
+    words = *FUZZ, "--coverage", "--", "test_tags.py"
+    first = project.test(*words, env={"SANENV_FUZZ_CALLS": "150000"})  # each takes a few thousand
+    kinds = {one["function"]: one["kind"] for one in first.findings}
+    assert kinds == {"number_tag": "segv", "word_tag": "abort"}, first
+    assert script_of(first, "word_tag") == "import wire\n\nwire.word_tag('%include')\n"
+    second = project.test("--fuzz-only", "number_*", *words, env={"SANENV_FUZZ_CALLS": "1"})
+    assert [one["id"] for one in second.findings] == [first.finding("number_tag")["id"]], second
+    assert second.json["fuzz"]["left"] == [{"callable": "wire.word_tag", "reason": "not named by fuzz-only"}]
+    assert project.sanenv("rerun", second.findings[0]["id"]).status == 1
 
 
 def test_an_interrupted_run_keeps_its_inputs(project, tmp_path):

@@ -87,7 +87,7 @@ static PyObject *two_faults(PyObject *module, PyObject *args) {
     BYTES;
     if (size < 4) REFUSE;
     if (data[3] >= 0xf8) return PyLong_FromLong(shallow());
-    return PyLong_FromLong(!memcmp(data, "deep", 4) ? behind() : 0);
+    return PyLong_FromLong(data[1] >= 0xf0 ? behind() : 0);
 }
 
 typedef struct { PyObject_HEAD int place; } Reader;
@@ -129,7 +129,9 @@ static PyObject *fine(PyObject *module, PyObject *data) {
 
 static PyObject *slow(PyObject *module, PyObject *args) {
     BYTES;
-    for (volatile int forever = size > 7 && !memcmp(data, "for ever", 8); forever;) {}
+    uint64_t hash = 0; /* which no search finds: the test puts "for ever" into the corpus */
+    for (Py_ssize_t i = 0; i < size; i++) hash = hash * 1000003 + data[i];
+    for (volatile int forever = hash == 0x48c745826396b2bdu; forever;) {}
     Py_RETURN_NONE;
 }
 

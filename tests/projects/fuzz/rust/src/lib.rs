@@ -14,7 +14,7 @@ fn payload(data: &[u8]) -> PyResult<u8> {
 #[pyfunction]
 fn directive(text: &str) -> u32 {
     match text.strip_prefix("%repeat") {
-        Some(count) => count.parse().unwrap(), // the fault
+        Some(count) => count.chars().next().unwrap().into(), // the fault
         None => 0,
     }
 }
