@@ -18,6 +18,7 @@ from .sharing import Standing
 from .workers import Handed, Outcome, Workers, edges_in
 
 _USUAL_LENGTH = 4096
+_QUICK_GROWTH = "-len_control=10"  # each round starts again from the lengths in the corpus
 _MOST_LEAKS = 40  # for one target in one lane; the others would be more of the same
 _MOST_DEATHS = 200  # among the inputs that are there already
 _TIMES_LOADING = 12  # how much longer than its start a round lasts, once each target has had one
@@ -132,7 +133,7 @@ class Campaign:
         longest = LONGEST_INPUT if explores else min(max(_USUAL_LENGTH, 2 * usual), LONGEST_INPUT)
         options = [f"-seed={seed}", f"-max_len={longest}"]
         # Both fill a corpus with inputs that slow it down, so only those with new edges are kept.
-        options += ["-use_value_profile=1", "-len_control=0"] * explores
+        options += ["-use_value_profile=1", "-len_control=0"] if explores else [_QUICK_GROWTH]
         options += ["-entropic_scale_per_exec_time=1"] * (
             calls is None
         )  # quick inputs first, if time is what counts
