@@ -20,6 +20,7 @@ from toolchain.checks.reach.focus import focus_of
 from toolchain.checks.reach.inside.events import Focused
 from toolchain.environment.model import Environment
 from toolchain.probe.calls.model import Call, Recording, Step
+from toolchain.probe.calls.source import statement
 from toolchain.record import progress
 from toolchain.run.folder import RunFolder
 from toolchain.run.watchers import Watchers
@@ -64,7 +65,7 @@ def all_calls(
             for entry in _spread(entries):
                 with suppress(Unwritable):
                     call = new_slice().call(trace, entry)
-                    calls.setdefault(repr((call.step, call.before)), call)
+                    calls.setdefault(_text_of(call), call)
             (whole := new_slice()).sequence(trace, entries[-_LONGEST_SEQUENCE:])
             sequences += [whole.steps] * bool(whole.steps)
     return list(calls.values()), sequences, tuple(sorted(names.modules))
@@ -113,7 +114,7 @@ def choose_calls(
                 call = Slice(names, samples, lambda one: names.callable_of(one) not in left).call(
                     trace, entry
                 )
-                if (text := repr((call.step, call.before))) not in seen and len(seen) < most:
+                if (text := _text_of(call)) not in seen and len(seen) < most:
                     seen.add(text)
                     yield call
             if len(seen) == most:
@@ -154,6 +155,11 @@ def _reaching(
     return {name: [] for name in untested} | {
         name: each if name in noted else [] for name, each in candidates.items()
     }
+
+
+def _text_of(call: Call) -> str:
+    """Not its repr, which refuses a very long integer."""
+    return "\n".join(map(statement, (*call.before, call.step)))
 
 
 def _has_address(entry: Entry) -> bool:
