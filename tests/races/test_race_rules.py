@@ -10,9 +10,10 @@ from toolchain.checks.races.fields import field_of
 from toolchain.checks.races.inside.events import PairsTried, ThreadsAsked
 from toolchain.checks.races.judge import rule
 from toolchain.checks.races.pairing import Use, apart, beside_changes, sharing, uses_of
+from toolchain.checks.races.plan import Plan
 from toolchain.checks.races.scripts import calls_in, script_of
 from toolchain.findings.model import Frame, Report, Result, RunInfo, Stack
-from toolchain.probe.calls.model import Call, Step, Value
+from toolchain.probe.calls.model import Call, Callable, Class, Recording, Step, Value
 from toolchain.record.model import Record
 
 pytestmark = pytest.mark.quick
@@ -125,6 +126,19 @@ def test_a_nested_container_is_changed_too():
     pairs = [pair.trial for pair, _ in beside_changes(call, has_safe_bytearray=True)]
     assert (pairs[-1].first, pairs[-1].second) == ("box.fill((data,))", "data.clear()")
     assert not list(beside_changes(call, has_safe_bytearray=False))
+
+
+def test_what_is_not_for_sharing_is_tried_only_apart():
+    call = box_call("fill", Value("list", None, (Value("literal", 1),)))
+    fill = Callable("m.Box.fill", "method", "fill", "m.Box", calls=(call,))
+    recording = Recording({fill.name: fill}, {"m.Box": Class("m.Box", "m.Box")})
+
+    def causes(*patterns):
+        return {pair.cause for pair in Plan(recording, patterns, has_safe_bytearray=True).beside_themselves()}
+
+    assert causes() == {"nothing", "object m.Box", "argument list"}
+    assert causes("Box") == {"nothing", "argument list"}
+    assert causes("m.Box", "list") == {"nothing"}
 
 
 def judged(event):

@@ -15,7 +15,7 @@ OBJECT, ARGUMENT, NOTHING = "object", "argument", "nothing"
 TAKEN = frozenset({"first", "second", "repeat", "call", "gate", "thread", "threads", "_"})  # by the script
 
 # The variable, a change that keeps the contents, and one that does not.
-_CONTAINERS = {
+CONTAINERS = {
     "list": ("items", "{0}[:] = {0}[:]", "{0}.clear()"),
     "dict": ("table", "{0}.update([{0}.popitem()])", "{0}.clear()"),
     "set": ("members", "{0}.add({0}.pop())", "{0}.clear()"),
@@ -90,12 +90,12 @@ def beside_changes(call: Call, *, has_safe_bytearray: bool) -> Iterator[tuple[Pa
     found = [
         (path, value)
         for path, value in call.step.walk()
-        if value.kind in _CONTAINERS and (value.items or value.data)
+        if value.kind in CONTAINERS and (value.items or value.data)
         if has_safe_bytearray or value.kind != "bytearray"
     ]
     names = _free_names(call, set(TAKEN))
     for path, value in found[:_MOST_CONTAINERS]:
-        stem, *changes = _CONTAINERS[value.kind]
+        stem, *changes = CONTAINERS[value.kind]
         name = _free(stem, set(names.values()))
         setup = (*_lines(_needed(call, ()), names), f"{name} = {expression(_renamed(value, names))}")
         first = _action(call.step.replaced(path, code(name)), names)

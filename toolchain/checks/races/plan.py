@@ -142,7 +142,8 @@ class Plan:
         return [*pairs, *(pair for pair, keeps_contents in self._changes(call) if not keeps_contents)]
 
     def _changes(self, call: Call) -> Iterator[tuple[Pair, bool]]:
-        return beside_changes(call, has_safe_bytearray=self._has_safe_bytearray)
+        changes = beside_changes(call, has_safe_bytearray=self._has_safe_bytearray)
+        return (change for change in changes if self.is_shared(change[0].subject))
 
     def _shared_uses(self, call: Call) -> list[Use]:
         return [use for use in uses_of(call) if self.is_shared(use.class_name)]

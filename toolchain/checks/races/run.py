@@ -12,7 +12,7 @@ from toolchain.checks.calls.passes import confirm, open_pass, run_inside
 from toolchain.checks.calls.recording import matches, recording_of
 from toolchain.checks.races import NOT_SHARED, RACES
 from toolchain.checks.races.inside.events import ANSWERS, Answer, PairsTried, RaceSeen, ThreadsAsked
-from toolchain.checks.races.pairing import Pair
+from toolchain.checks.races.pairing import CONTAINERS, Pair
 from toolchain.checks.races.plan import Plan, fits
 from toolchain.checks.races.scripts import script_of
 from toolchain.checks.races.sightings import Sighting, chosen, needs_no_gil, rating, sightings
@@ -87,7 +87,7 @@ def try_pairs(folder: RunFolder, suite: Suite) -> None:
         return
     recording = recording_of(folder)
     for pattern in NOT_SHARED.of(settings):
-        if not any(matches(name, [pattern]) for name in recording.classes):
+        if not any(matches(name, [pattern]) for name in (*recording.classes, *CONTAINERS)):
             warn(f"{NOT_SHARED.key}: '{pattern}' names no native class that the tests loaded")
     # Before 3.14, CPython's own bytearray takes no lock, so no code could be right.
     plan = Plan(recording, NOT_SHARED.of(settings), has_safe_bytearray=python.series >= (3, 14))
@@ -166,6 +166,8 @@ def _notes(plan: Plan, ran: Sequence[tuple[Pair, Answer]], asking_for_gil: set[s
     if asking_for_gil:
         modules = some(sorted(name.partition(".")[0] for name in asking_for_gil))
         yield f"run without the GIL that they still ask for, to find the races that they would have: {modules}"
+    if unchanged := [kind for kind in CONTAINERS if not plan.is_shared(kind)]:
+        yield f"--races changed no argument of these types during a call, as {NOT_SHARED.key} says: {some(unchanged)}"
     for ending, words in _ENDINGS.items():
         names = (pair.trial.callables for pair, answer in ran if answer.ending == ending)
         if pairs := sorted({" with ".join(sorted(set(both))) for both in names}):

@@ -22,10 +22,6 @@ def test_refusal():
     assert in_c.FineRefusal().add() == 1
 
 
-def test_cursor():
-    assert in_c.Cursor().advance() == 1
-
-
 def test_arguments():
     assert in_c.fine_first_of([1.5, 2.5]) == 1.5
     assert in_c.fine_count_keys({"a": 1}) == 1
