@@ -107,7 +107,7 @@ def test_comparisons_guide_the_search_and_its_crashes_come_first_next_time(proje
     words = *FUZZ, "--coverage", "--", "test_tags.py"
     first = project.test(*words, env={"SANENV_FUZZ_CALLS": "150000"})  # each takes a few thousand
     kinds = {one["function"]: one["kind"] for one in first.findings}
-    assert kinds == {"number_tag": "segv", "word_tag": "abort"}, first
+    assert kinds == {"number_tag": "segv", "word_tag": "abrt"}, first
     assert script_of(first, "word_tag") == "import wire\n\nwire.word_tag('%include')\n"
     second = project.test("--fuzz-only", "number_*", *words, env={"SANENV_FUZZ_CALLS": "1"})
     assert [one["id"] for one in second.findings] == [first.finding("number_tag")["id"]], second
