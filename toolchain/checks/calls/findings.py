@@ -62,6 +62,7 @@ def _labelled(report: Report, script: ScriptPlanned, check: str, record: Record)
         more = {"severity": "low", "takes": "a call of a private name"} | more
     return replace(
         report,
+        stacks=tuple(map(_without_launcher, report.stacks)),
         tests=script.tests,
         check=check,
         needs=(check,),
@@ -69,6 +70,15 @@ def _labelled(report: Report, script: ScriptPlanned, check: str, record: Record)
         reproduce=rerun_line(script.tests[0] if script.tests else None, record, *_flag(check, record)),
         details={**report.details, **{name: text for name, text in more.items() if text}},
     )
+
+
+def _without_launcher(stack: Stack) -> Stack:
+    """The `-c` with which sanenv starts the scripts' runner."""
+    is_last = stack.frames[-1:] and (stack.frames[-1].function, stack.frames[-1].file) == (
+        "<module>",
+        "<string>",
+    )
+    return replace(stack, frames=stack.frames[:-1]) if is_last else stack
 
 
 def _flag(check: str, record: Record) -> list[str]:
