@@ -64,7 +64,8 @@ class Exploration:
 
     def _all(self, trials: Iterable[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         for one, outcome in self.runner.run(trials, tells_all=True):
-            self.suspects.consider(one, outcome)
+            if self._is_near_change(one):
+                self.suspects.consider(one, outcome)
             if outcome.ending != "leaked":
                 yield one, outcome
 
