@@ -1,5 +1,7 @@
 """`--dependencies`, on a program that is only a requirements file, a module and its tests."""
 
+from uuid import uuid4
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +19,8 @@ PINNED, LATE, CLOSED, ROTTEN, UNUSED = (
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
-    index, folder = tmp_path_factory.mktemp("index"), tmp_path_factory.mktemp("program")
+    # The store remembers, by its path, what a program has loaded.
+    index, folder = tmp_path_factory.mktemp("index"), tmp_path_factory.mktemp(f"program-{uuid4().hex}")
     add_wheels(index, *((name, "1.0") for name in (PINNED, LATE, CLOSED, ROTTEN, UNUSED)))
     add_sdist(index, PINNED, "2.0", CORRECT)
     for name, clean_up in ((PINNED, LEAKING), (LATE, LEAKING), (ROTTEN, BROKEN), (UNUSED, BROKEN)):

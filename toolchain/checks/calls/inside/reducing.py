@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import marshal
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -15,10 +16,20 @@ from ....probe.trials.containment import Containment
 from .events import INPUT, Reduced
 from .shrinking import shrink
 from .symptoms import Symptom
-from .trials import Line, Runner, Trial
+from .trials import Line, Outcome, Runner, Trial
 
 _MOST_SYMPTOMS, _TRIALS_OF_A_SYMPTOM = 8, 3
 _SECONDS = 10  # of CPU, for a trial
+
+
+class _Apart(Runner):
+    """A module may keep state. Then a candidate that lacks a needed call would live off the one before it."""
+
+    def first(self, trials: Sequence[Trial], *args: Any, **options: Any) -> tuple[int, Outcome] | None:
+        for index, trial in enumerate(trials):
+            if found := super().first([trial], *args, **options):
+                return index, found[1]
+        return None
 
 
 def main() -> None:
@@ -30,7 +41,7 @@ def main() -> None:
         return
     trials, unvaried = ([_trial(*one) for one in orders[name]] for name in ("trials", "unvaried"))
     texts = {line.text for trial in trials for line in trial.lines}
-    runner = Runner(containment, _namespace(imports(texts, orders["modules"])))
+    runner = _Apart(containment, _namespace(imports(texts, orders["modules"])))
     runner.seconds = _SECONDS
     gc.collect()
     gc.freeze()
@@ -80,10 +91,14 @@ def _suspects(
         if outcome.ending == "died" and sum(len(showing[one]) for one in there) >= _TRIALS_OF_A_SYMPTOM:
             break  # each death costs a fork
     chosen = [one for one in showing if set(one.places) & set(places)][:_TRIALS_OF_A_SYMPTOM]
-    return [
-        (symptom, sorted(showing[symptom], key=_length)[:_TRIALS_OF_A_SYMPTOM])
-        for symptom in chosen or list(showing)[:_MOST_SYMPTOMS]
-    ]
+    return [(symptom, _in_turn(showing[symptom])) for symptom in chosen or list(showing)[:_MOST_SYMPTOMS]]
+
+
+def _in_turn(trials: list[Trial]) -> list[Trial]:
+    """Recorded calls shrink further than a test's text. Short ones may have lived off what ran before them."""
+    recorded = sorted((one for one in trials if any(line.callable for line in one.lines)), key=_length)
+    texts = [one for one in trials if not any(line.callable for line in one.lines)]
+    return [*recorded[:-1][:_TRIALS_OF_A_SYMPTOM], *recorded[-1:], *texts[:_TRIALS_OF_A_SYMPTOM]]
 
 
 def _length(trial: Trial) -> int:
