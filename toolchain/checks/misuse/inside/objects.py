@@ -18,6 +18,7 @@ _COPIES = {
     "pickle.loads(pickle.dumps({}))": "an unpickled copy",
 }
 _ANY_OBJECT = ("repr({})", *_COPIES, "gc.get_referents({})", "{0} == {0}")
+_ANY_ATTRIBUTE = ("__doc__", "__module__", "__name__", "__dict__", "__annotations__")
 _MOST_PAIRS = 2000
 _MOST_PARTS = 10
 
@@ -25,7 +26,10 @@ _MOST_PARTS = 10
 def settings(uses: Uses, kind: Class) -> Iterator[Trial]:
     """Each attribute deleted and set. The key has what `misused` needs, if that was allowed."""
     held = uses.holder(kind.name)
-    for member in uses.recording.members(kind.name) if held else ():
+    members = uses.recording.members(kind.name) if held else []
+    for setter in [one for one in members if one.target == "__setattr__"]:  # which may know any name
+        members += [setter._replace(form="attribute", target=name) for name in _ANY_ATTRIBUTE]
+    for member in members:
         if held and member.form == "attribute" and member.target.isidentifier():
             place = f"{{0}}.{member.target}"
             for text in (f"del {place}", *(f"{place} = {value}" for value in (*_SETTINGS, "{0}"))):
@@ -34,7 +38,10 @@ def settings(uses: Uses, kind: Class) -> Iterator[Trial]:
                     if text.startswith("del")
                     else f"set to {text.partition(' = ')[2].format('the object itself')}"
                 )
-                words, cause = f"{member.target} was {what}", f"attribute: {member.name} {what.split()[0]}"
+                words, cause = (
+                    f"{member.target} was {what}",
+                    f"attribute: {member.owner}.{member.target} {what.split()[0]}",
+                )
                 varied = Line(text.format(held.variable), member.name)
                 yield Trial(
                     (*lines(held.steps), varied),
