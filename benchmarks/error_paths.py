@@ -1,4 +1,4 @@
-"""What --error-paths costs and finds on released packages. Prints the rows of the table in docs/error-paths.md.
+"""What --error-paths costs and finds on released packages. Prints a row for each.
 
 python benchmarks/error_paths.py WORK_FOLDER [--coverage] [--repeats 3] [RELEASE...]
 

@@ -1,4 +1,4 @@
-"""`sanenv test --fuzz` beside a hand-written Atheris harness under ASan. Prints the table in docs/fuzzing.md.
+"""`sanenv test --fuzz` beside a hand-written Atheris harness under ASan. Prints a table for docs/benchmarks.md.
 
 python benchmarks/fuzzing.py WORK_FOLDER [--seconds 60] [--only ujson]
 

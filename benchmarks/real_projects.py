@@ -1,4 +1,4 @@
-"""Runs sanenv, with no settings, on released packages, and prints the tables in docs/projects.md.
+"""Runs sanenv, with no settings, on released packages, and prints tables for docs/packages.md.
 
 python benchmarks/real_projects.py WORK_FOLDER [--only NAME,...] [--again] [--limit SECONDS] [--cases FOLDER]
 

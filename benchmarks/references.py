@@ -1,4 +1,4 @@
-"""What --references costs on released packages. Prints the rows of the table in docs/benchmarks.md.
+"""What --references costs on released packages. Prints the figures for docs/benchmarks.md.
 
 python benchmarks/references.py WORK_FOLDER [RELEASE...]
 

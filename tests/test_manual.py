@@ -11,6 +11,7 @@ from projects_support import Outcome, Project
 from support import ROOT, sanenv
 
 from toolchain.checks.registry import load_settings
+from toolchain.ci.config import CiTable
 from toolchain.cli.main import cli
 from toolchain.recipe.describe import resolved_values
 from toolchain.recipe.loading import load_recipe, shipped_recipes
@@ -78,10 +79,46 @@ def test_toml_examples_load(page, tmp_path):
         assert resolve_profiles(settings, settings.load_recipe()).options
 
 
-@EACH_PAGE
+def anchors(path):
+    prose = re.sub(r"(?s)```.*?```", "", path.read_text())
+    return {
+        re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+        for title in re.findall(r"(?m)^#+ (.*)", prose)
+    }
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, *sorted(ROOT.glob("examples/*/README.md"))], ids=lambda path: str(path.relative_to(ROOT))
+)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", PAGES[page]):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\]\((docs/[^)#]+)", PAGES[ROOT / "README.md"].partition("## The manual")[2])
+    assert {ROOT / name for name in listed} == set(PAGES) - {ROOT / "README.md"}
+
+
+def test_the_architecture_page_names_every_package_and_check():
+    named = set(re.findall(r"`(\w+)`", PAGES[ROOT / "docs/architecture.md"].partition("\n## ")[0]))
+    packages = [*ROOT.glob("toolchain/*/__init__.py"), *ROOT.glob("toolchain/checks/*/__init__.py")]
+    assert {path.parent.name for path in packages} <= named
+
+
+def test_the_settings_defaults_are_the_codes(tmp_path):
+    shown = dict(re.findall(r"(?m)^\| `([a-z-]+)` \| `?([^|`]*?)`? ?\| ", PAGES[ROOT / "docs/settings.md"]))
+    values = load_settings(tmp_path).values
+    for field, key in zip(values.__struct_fields__, values.__struct_encode_fields__, strict=True):
+        default = getattr(values, field)
+        if isinstance(default, bool):
+            assert shown[key] == str(default).lower(), key
+        elif isinstance(default, int | float):
+            assert float(shown[key]) == default, key
+        elif default and isinstance(default, str):
+            assert shown[key] == default, key
 
 
 def test_every_setting_recipe_key_and_profile_is_described(tmp_path):
@@ -99,6 +136,9 @@ def test_every_setting_recipe_key_and_profile_is_described(tmp_path):
         *load_settings(tmp_path).values.__struct_encode_fields__,
         *profiles,
     }
+    assert {key for key in keys_in_tables("ci.md") if not key.startswith(".")} == set(
+        CiTable.__struct_encode_fields__
+    )
     recipe_keys = {key for key, _, _ in resolved_values(load_recipe("asan"))}
     assert keys_in_tables("recipes.md") - set(SOURCES) == {
         "extend",
@@ -112,13 +152,40 @@ def test_shell_completion():
     assert sanenv(env=env).stdout.split() == ["plain,tsan", "plain,tsan-3.14"]
 
 
+def transcript(page):
+    """Each command in a page's console blocks, with the lines that it is shown to print."""
+    for block in re.findall(r"(?s)```console\n(.*?)```", PAGES[ROOT / page]):
+        for step in block.split("$ sanenv ")[1:]:
+            command, *lines = step.splitlines()
+            yield shlex.split(command), [line for line in lines if line != "..."]
+
+
+def check_prints(run, shown):
+    printed = iter(run.stdout.splitlines())
+    for line in shown:
+        assert line in printed, f"{line!r} is missing, or out of order, in {run}"
+    if status := re.search(r"\(exit (\d)\)$", shown[-1]):
+        assert run.status == int(status[1]), run
+
+
 def test_the_examples_do_what_the_readme_says(tmp_path):
     assert Project(tmp_path / "correct", "examples/correct").test().status == 0
-    run = Project(tmp_path / "buggy", "examples/buggy").test()
-    shown = PAGES[ROOT / "README.md"].partition("$ sanenv test examples/buggy")[2].partition("```")[0]
-    telling = re.compile(r"(?m)^\d\. .*|^ +> .*|^ +tests .*|^found .*")  # frame counts vary with the compiler
-    assert (run.status, len(run.findings)) == (1, 2)
-    assert telling.findall(run.stdout) == telling.findall(shown)
+    ((command, shown),) = transcript("README.md")
+    project = Project(tmp_path / "examples/misuse", "examples/misuse")
+    assert project.test().status == 0
+    check_prints(Outcome(sanenv(*command, cwd=tmp_path), project.folder / ".sanenv/last"), shown)
+
+
+def test_the_examples_do_what_the_walk_says(tmp_path):
+    project = Project(tmp_path, "examples/buggy")
+    page = "docs/getting-started.md"
+    steps = list(transcript(page))
+    assert [command[0] for command, _ in steps] == ["test", "rerun", "test", "suppress", "test"]
+    for command, shown in steps:
+        if command[0] == "rerun":
+            for old, new in re.findall(r"`([^`]+)` to `([^`]+)`", PAGES[ROOT / page]):
+                project.edit("words.c", old, new)
+        check_prints(project.sanenv(*command), shown)
 
 
 def test_the_built_wheel_works_outside_the_checkout(tmp_path):
