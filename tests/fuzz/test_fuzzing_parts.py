@@ -88,8 +88,8 @@ def test_a_known_crash_gives_way():
     assert 0 < turns.count(0) < turns.count(1) / 3
 
 
-def test_lanes_begin_with_different_targets():
-    assert [Shares([1] * 4, 60, (lane, 2)).next() for lane in (0, 1)] == [(0, 0), (1, 0)]
+def test_jobs_begin_with_different_targets():
+    assert [Shares([1] * 4, 60, (job, 2)).next() for job in (0, 1)] == [(0, 0), (1, 0)]
 
 
 def test_only_sound_files_are_read_or_removed(tmp_path):

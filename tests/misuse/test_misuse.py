@@ -59,7 +59,7 @@ def test_a_finding_names_the_varied_test_and_its_other_places(faults):
     assert "second_of_bare" in str(faults.finding("initial_of_bare")["variants"])
 
 
-def test_workers_and_lanes_give_the_same_findings(project, faults):
+def test_workers_and_jobs_give_the_same_findings(project, faults):
     again = project.test("--misuse", "-n", "2", "--leave-out", "half", *FAULTY)
     assert {one["id"] for one in again.findings} == {one["id"] for one in faults.findings} - {
         faults.finding("error_ignored")["id"]

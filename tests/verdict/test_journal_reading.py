@@ -56,7 +56,7 @@ def test_a_line_of_the_wrong_shape_is_damage(tmp_path, line):
 
 
 def test_what_could_not_be_written_is_counted(tmp_path):
-    (tmp_path / p.BOARD).write_bytes(struct.pack(p.BOARD_HEADER, 2, 0))
+    (tmp_path / p.RUN_TABLE).write_bytes(struct.pack(p.RUN_TABLE_HEADER, 2, 0))
     assert "2 parts of sanitizer reports" in read(tmp_path).damage[0].message
 
 

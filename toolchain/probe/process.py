@@ -10,11 +10,11 @@ from sys import _getframe, getrecursionlimit, setrecursionlimit
 
 from . import _native, ancestry, journal, shortcuts, watchers
 from .protocol import (
-    BOARD,
     COPY_VARIABLE,
+    JOB_VARIABLE,
     JOURNAL,
-    LANE_VARIABLE,
     PLUGIN,
+    RUN_TABLE,
     Config,
     GaveUp,
     Leaving,
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 folder = ""
 copy = os.environ.get(COPY_VARIABLE, "")  # in a further pass, the folder of its copy of the tree
-lane = tuple(map(int, os.environ.get(LANE_VARIABLE, "0/1").split("/")))  # its index, and how many there are
+job = tuple(map(int, os.environ.get(JOB_VARIABLE, "0/1").split("/")))  # its index, and how many there are
 config: Config
 follows_tests = False  # some runner above this process says which test is running
 is_runner = False
@@ -51,11 +51,11 @@ _method = type((lambda: None).__get__(0))
 def join(run_folder: str, given: Config, options: dict[str, str], restarted: bool) -> bool:
     """False in a subinterpreter."""
     global folder, config, follows_tests
-    board, events = os.fsencode(f"{run_folder}/{BOARD}"), os.fsencode(f"{run_folder}/{JOURNAL}")
+    run_table, events = os.fsencode(f"{run_folder}/{RUN_TABLE}"), os.fsencode(f"{run_folder}/{JOURNAL}")
     logs = os.fsencode(given.logs)
     prefix = logs + b"/runtime" if options and not restarted else b""
     if not _native.start(
-        board, events, logs, prefix, given.python_frames, not given.supervised, given.status_after_report
+        run_table, events, logs, prefix, given.python_frames, not given.supervised, given.status_after_report
     ):
         return False
     folder, config = run_folder, given
@@ -88,10 +88,10 @@ def become_runner() -> None:
 
 
 def leave_tests_to_workers() -> None:
-    """Each takes a seat of its own."""
+    """Each takes a row of its own."""
     global _has_workers
     _has_workers = True
-    _native.leave_seat()
+    _native.leave_row()
     _native.forget_stacks()
 
 
@@ -99,7 +99,7 @@ def leave_checks_to_forks() -> None:
     """This process only watches them: it has no time limit, and no leak check at its end."""
     global _finished_serial
     _finished_serial = _native.identity()[1]
-    _native.leave_seat()
+    _native.leave_row()
 
 
 def _watch_imports() -> None:

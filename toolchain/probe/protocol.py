@@ -23,17 +23,17 @@ ORDERS = ".sanenv-orders"
 MISSING_MODULES = ".sanenv-missing"
 NOTE_MARK = b"==sanenv== "
 
-# A further pass runs in one or more lanes, each with a folder that holds its copy of the project's tree.
-LANE_VARIABLE = "SANENV_LANE"  # I/N, from 0
+# A further pass runs in one or more jobs, each with a folder that holds its copy of the project's tree.
+JOB_VARIABLE = "SANENV_JOB"  # I/N, from 0
 COPY_VARIABLE = "SANENV_COPY"
 COPY_MADE = "made"  # a file that is newer than each one that was copied
-COPY_TEMPORARY = "temporary"  # a link to the lane's TMPDIR
+COPY_TEMPORARY = "temporary"  # a link to the job's TMPDIR
 
-# The board is a file that all processes map; native/probe.h has the same layout.
-BOARD = ".sanenv-board"
-BOARD_HEADER = "12xII4x"  # the reports, and the events, that could not be written
-BOARD_SEAT = "II4x"  # a runner's process id and its context
-BOARD_SIZE = 24 + 1022 * 12
+# The run table is a file that all processes map; native/probe.h has the same layout.
+RUN_TABLE = ".sanenv-board"
+RUN_TABLE_HEADER = "12xII4x"  # the reports, and the events, that could not be written
+RUN_TABLE_ROW = "II4x"  # a runner's process id and its context
+RUN_TABLE_SIZE = 24 + 1022 * 12
 TIMED = 0x80000000  # set in a context to which the time-out applies
 HANG_SIGNAL = 61  # SIGRTMAX - 3
 

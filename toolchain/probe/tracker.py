@@ -16,13 +16,13 @@ class Tracker:
         self.contexts: list[tuple[int, bool]] = []
         self.test: str | None = None
         self.recycled: list[object] = []
-        self.take_seat()
+        self.take_row()
 
-    def take_seat(self) -> None:
+    def take_row(self) -> None:
         """Again in a fork that is to run the tests."""
         self.pid = _native.identity()[0]
         process.become_runner()
-        _native.take_seat(process.birth(), HANG_SIGNAL)
+        _native.take_row(process.birth(), HANG_SIGNAL)
         journal.write(self.started)
         os.environ["SANENV_PYTEST"] = str(self.pid)  # for native programs that the tests start
         self.contexts.clear()

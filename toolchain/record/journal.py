@@ -97,9 +97,11 @@ class Journal:
         )
 
     def _damage(self) -> Iterator[Problem]:
-        board = self.folder / events.BOARD
+        run_table = self.folder / events.RUN_TABLE
         reports, entries = (
-            struct.unpack_from(events.BOARD_HEADER, board.read_bytes()) if board.exists() else (0, 0)
+            struct.unpack_from(events.RUN_TABLE_HEADER, run_table.read_bytes())
+            if run_table.exists()
+            else (0, 0)
         )
         remedy = "Check the free space, and the limits and privileges that the tests leave a process with."
         for count, what in (

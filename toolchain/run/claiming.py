@@ -18,7 +18,7 @@ from toolchain.probe import protocol
 from toolchain.record import description
 
 RESULT = "findings.json"
-SCAFFOLDING = (protocol.CONFIG, protocol.ORDERS, protocol.BOARD, protocol.MISSING_MODULES)
+SCAFFOLDING = (protocol.CONFIG, protocol.ORDERS, protocol.RUN_TABLE, protocol.MISSING_MODULES)
 _MARKER = ".sanenv-results"
 _FILES = (RESULT, description.FILE, protocol.JOURNAL, "durations.json", "coverage.lcov", *SCAFFOLDING)
 _FOLDERS = ("logs", description.PASSES, description.REPRODUCERS)

@@ -57,7 +57,7 @@ class RunFolder:
             options=profile.variables(self._managed_options()),
         )
         (path / protocol.JOURNAL).touch()
-        (path / protocol.BOARD).write_bytes(bytes(protocol.BOARD_SIZE))
+        (path / protocol.RUN_TABLE).write_bytes(bytes(protocol.RUN_TABLE_SIZE))
         write_atomic(path / protocol.CONFIG, marshal.dumps(vars(self._config()), 2))
         write_atomic(path / description.FILE, msgspec.json.encode(self.description))
         self.order(protocol.Orders())

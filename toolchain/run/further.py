@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from toolchain.probe.protocol import LANE_VARIABLE, CopyLacks, Orders
+from toolchain.probe.protocol import JOB_VARIABLE, CopyLacks, Orders
 from toolchain.record import progress
 from toolchain.record.model import Record
 from toolchain.run.folder import RunFolder
@@ -22,7 +22,7 @@ OUTPUT = "logs/output.txt"
 _SLOWEST_SET_UPS = 5
 
 
-def lanes_of(folder: RunFolder, suite: Suite) -> int:
+def jobs_of(folder: RunFolder, suite: Suite) -> int:
     """As many as `-n` asks for."""
     asked = re.findall(r"(?:^| )(?:-n|--numprocesses)[ =]?(\d+|auto|logical)\b", " ".join(suite.arguments))
     if not asked or folder.launcher:
@@ -36,7 +36,7 @@ def run_tests_again(
     suite: Suite,
     tests: Sequence[str],
     extra: dict[str, Any],
-    lanes: int = 1,
+    jobs: int = 1,
 ) -> int:
     """pytest, with only these tests collected. A watcher of the pass takes over its loop, and reads `extra`."""
     endings = progress.endings(plain)
@@ -61,10 +61,10 @@ def run_tests_again(
         # The tests' ids start there, and pytest might choose another folder in the copy.
         return one._replace(command=[*one.command[:3], f"--rootdir={copy.of(root)}", *one.command[3:]])
 
-    return _in_copies(folder, suite.arguments, lanes, start)
+    return _in_copies(folder, suite.arguments, jobs, start)
 
 
-def run_python(folder: RunFolder, words: Sequence[str], lanes: int = 1) -> int:
+def run_python(folder: RunFolder, words: Sequence[str], jobs: int = 1) -> int:
     """The environment's Python with these arguments, for a pass that needs no pytest."""
     folder.order(Orders())
 
@@ -72,23 +72,21 @@ def run_python(folder: RunFolder, words: Sequence[str], lanes: int = 1) -> int:
         command = [os.fspath(folder.environment.python), *words]
         return Start(command, user_variables(folder, copy), copy.of(copy.tree))
 
-    return _in_copies(folder, (), lanes, start)
+    return _in_copies(folder, (), jobs, start)
 
 
 def _in_copies(
-    folder: RunFolder, arguments: Sequence[str], lanes: int, start: Callable[[TreeCopy], Start]
+    folder: RunFolder, arguments: Sequence[str], jobs: int, start: Callable[[TreeCopy], Start]
 ) -> int:
     with ExitStack() as held:
         starts = []
-        for lane in range(lanes):
-            place = Path(folder.description.copies, str(lane))
+        for job in range(jobs):
+            place = Path(folder.description.copies, str(job))
             copy = held.enter_context(tree_copy(place, tests_folder(folder).resolve(), arguments))
             if copy.too_large:
                 folder.write(CopyLacks(paths=tuple(copy.too_large)))
             one = start(copy)
-            starts.append(
-                one._replace(env={**one.env, LANE_VARIABLE: f"{lane}/{lanes}", "PWD": str(one.cwd)})
-            )
+            starts.append(one._replace(env={**one.env, JOB_VARIABLE: f"{job}/{jobs}", "PWD": str(one.cwd)}))
         with folder.step() as step, (folder.path / OUTPUT).open("ab") as output:
             step.status = launch_all(folder, starts, output)
         return step.status

@@ -34,7 +34,7 @@ def launch_all(folder: RunFolder, starts: Sequence[Start], output: IO[bytes] | N
     """Side by side. Gives the first status that is not 0."""
     if folder.launcher:
         return folder.launcher(*starts[0])
-    watch = _HangWatch(folder.path / protocol.BOARD, folder.description.timeout)
+    watch = _HangWatch(folder.path / protocol.RUN_TABLE, folder.description.timeout)
     sleepers = SleeperWatch(folder.path / "logs") if folder.profile.waits_for_debugger else None
     statuses = {}
     with ExitStack() as held:
@@ -57,8 +57,8 @@ def launch_all(folder: RunFolder, starts: Sequence[Start], output: IO[bytes] | N
 
 
 class _HangWatch:
-    def __init__(self, board: Path, timeout: float) -> None:
-        self.board = board
+    def __init__(self, run_table: Path, timeout: float) -> None:
+        self.run_table = run_table
         self.timeout = timeout
         self.since: dict[tuple[int, int], float] = {}
         self.warned: set[tuple[int, int]] = set()
@@ -66,20 +66,18 @@ class _HangWatch:
     def look(self, leaders: set[int]) -> None:
         now = time.monotonic()
         with suppress(FileNotFoundError):
-            data = self.board.read_bytes()[struct.calcsize(protocol.BOARD_HEADER) :]
-            seats = struct.iter_unpack(protocol.BOARD_SEAT, data)
-            self.since = {
-                seat: self.since.get(seat, now) for seat in seats if seat[0] and seat[1] & protocol.TIMED
-            }
-        for seat, since in self.since.items():
+            data = self.run_table.read_bytes()[struct.calcsize(protocol.RUN_TABLE_HEADER) :]
+            rows = struct.iter_unpack(protocol.RUN_TABLE_ROW, data)
+            self.since = {row: self.since.get(row, now) for row in rows if row[0] and row[1] & protocol.TIMED}
+        for row, since in self.since.items():
             overdue = now - since - self.timeout
             with suppress(ProcessLookupError):
-                if overdue > 0 and os.getsid(seat[0]) in leaders:
-                    if seat not in self.warned:
-                        os.kill(seat[0], protocol.HANG_SIGNAL)
-                        self.warned.add(seat)
+                if overdue > 0 and os.getsid(row[0]) in leaders:
+                    if row not in self.warned:
+                        os.kill(row[0], protocol.HANG_SIGNAL)
+                        self.warned.add(row)
                     elif overdue > _SECONDS_FOR_STACKS:
-                        os.kill(seat[0], signal.SIGKILL)
+                        os.kill(row[0], signal.SIGKILL)
 
 
 def _wait_for_stragglers(group: int, seconds: float) -> None:

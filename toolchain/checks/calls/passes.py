@@ -54,7 +54,7 @@ def open_pass(
     return folder.further_pass(name, watchers, profile)
 
 
-def run_inside(own: RunFolder, module: str, orders: Mapping[str, Any], lanes: int = 1) -> int:
+def run_inside(own: RunFolder, module: str, orders: Mapping[str, Any], jobs: int = 1) -> int:
     """Calls `main` of a check's inside module, such as "misuse.main". It finds the orders in its folder's INPUT."""
     shared = {
         "uncontained": UNCONTAINED.of(own.environment.settings),
@@ -65,7 +65,7 @@ def run_inside(own: RunFolder, module: str, orders: Mapping[str, Any], lanes: in
     path = f"{PACKAGE}.checks.{module.replace('.', '.inside.', 1)}"
     start = f"import sys; del sys.path[0]; from {path} import main; main()"
     try:
-        return run_python(own, ["-W", "ignore", "-c", start], lanes)
+        return run_python(own, ["-W", "ignore", "-c", start], jobs)
     finally:
         (own.path / INPUT).unlink()
 
@@ -74,7 +74,7 @@ def scripts_pass(check: str) -> str:
     return f"{check}-scripts"
 
 
-def confirm(folder: RunFolder, check: str, scripts: Sequence[Script], lanes: int = 1) -> None:
+def confirm(folder: RunFolder, check: str, scripts: Sequence[Script], jobs: int = 1) -> None:
     """Saves each script as a reproducer, and runs it alone. findings.py reads what it showed."""
     unique = list({script.path: script for script in scripts}.values())
     if not unique:
@@ -90,4 +90,4 @@ def confirm(folder: RunFolder, check: str, scripts: Sequence[Script], lanes: int
         planned = {name: getattr(script, name) for name in ("path", "text", "tests", "varied", "callable")}
         own.write(ScriptPlanned(number=number, details=dict(script.details), **planned))
         orders.append((number, str(path), script.driver or script.text))
-    run_inside(own, "calls.scripts", {"scripts": orders}, min(lanes, len(unique)))
+    run_inside(own, "calls.scripts", {"scripts": orders}, min(jobs, len(unique)))

@@ -22,7 +22,7 @@ from toolchain.probe.protocol import Calls
 from toolchain.record.model import Record
 from toolchain.record.reading import frame_context, symbolized
 from toolchain.run.folder import RunFolder
-from toolchain.run.further import lanes_of, run_tests_again
+from toolchain.run.further import jobs_of, run_tests_again
 from toolchain.run.pytest_runner import Suite
 
 WATCHER = "error_paths.watcher"
@@ -55,7 +55,7 @@ def fail_each_site(folder: RunFolder, suite: Suite) -> None:
         say(f"making calls fail, one at a time, at {len(wanted)} {'site' if len(wanted) == 1 else 'sites'}")
         tests = [test for site in sites for test, _ in site.candidates]
         extra = {"sites": wanted, "is_debugged": folder.launcher is not None}
-        run_tests_again(trials, record, suite, tests, extra, min(lanes_of(folder, suite), len(wanted)))
+        run_tests_again(trials, record, suite, tests, extra, min(jobs_of(folder, suite), len(wanted)))
 
 
 def _frames_at(seen: Iterable[SiteSeen], record: Record) -> dict[Address, tuple[Frame, ...]]:

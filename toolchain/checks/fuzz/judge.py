@@ -41,7 +41,7 @@ def _unclaimed(result: Result) -> Result:
 
 def _mishaps(plan: events.Planned, own: Record) -> Iterator[Problem]:
     is_refused = any(not one.went_on for one in own.events(Uncontained))
-    if sum(1 for _ in own.events(events.LaneEnded)) < plan.lanes and not is_refused:
+    if sum(1 for _ in own.events(events.JobEnded)) < plan.jobs and not is_refused:
         yield machinery_failed(events.PASS, "ended before its time.")
 
 

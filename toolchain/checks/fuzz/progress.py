@@ -1,4 +1,4 @@
-"""Shows how the search is getting on, from the journal that its lanes write."""
+"""Shows how the search is getting on, from the journal that its jobs write."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Totals:
     def __init__(self, all_edges: int) -> None:
         self.all_edges, self.calls, self.faults = all_edges, 0, 0
         self.edges: set[int] = set()
-        self._in_round: dict[int, int] = {}  # by lane, the calls that are counted already
+        self._in_round: dict[int, int] = {}  # by job, the calls that are counted already
 
     def add(self, event: object) -> None:
         if isinstance(event, Round):

@@ -24,7 +24,7 @@ from toolchain.probe.calls.source import imports, script
 from toolchain.probe.protocol import JOURNAL
 from toolchain.recipe.settings import Settings
 from toolchain.run.folder import RunFolder
-from toolchain.run.further import lanes_of
+from toolchain.run.further import jobs_of
 from toolchain.run.pytest_runner import Suite, tests_folder
 from toolchain.verdict.adding import some
 
@@ -65,14 +65,14 @@ def fuzz(folder: RunFolder, suite: Suite) -> None:
             (one.callable for one in targets), "the build left out the counters that guide it"
         )
         targets = []
-    kept, lanes = corpus_folder(settings), lanes_of(folder, suite) if targets else 0
+    kept, jobs = corpus_folder(settings), jobs_of(folder, suite) if targets else 0
     # Where the time does not reach every target, those that it never has come first.
     targets = sorted((_housed(one, kept) for one in targets), key=lambda one: _home(one, kept).exists())
     skipped = list(corpus.unusable_files(str(kept)))
     notes = [f"skipped in the corpus {kept}, as damaged or not sanenv's: {some(skipped)}"] * bool(skipped)
     own = open_pass(folder, PASS, _SEARCH, python_frames=False)
     own.write(
-        Planned(callables=tuple(one.callable for one in targets), left=left, notes=tuple(notes), lanes=lanes)
+        Planned(callables=tuple(one.callable for one in targets), left=left, notes=tuple(notes), jobs=jobs)
     )
     if not targets:
         return
@@ -89,10 +89,10 @@ def fuzz(folder: RunFolder, suite: Suite) -> None:
     }
     title = f"fuzzing {len(targets)} target{'s' * (len(targets) != 1)} for {seconds:g} s"
     with progress.showing(title, own.path / JOURNAL, seconds, sum(size for _, size, _ in counters.values())):
-        run_inside(own, "fuzz.main", orders, lanes)
+        run_inside(own, "fuzz.main", orders, jobs)
     if faults := [one for one in own.so_far().events(FaultMet) if one.reason != HUNG]:
         with step(f"confirming {len(faults)} possible finding{'s' * (len(faults) != 1)}"):
-            confirm(folder, FUZZ.key, _scripts(folder, faults, targets, recording, lanes), lanes)
+            confirm(folder, FUZZ.key, _scripts(folder, faults, targets, recording, jobs), jobs)
 
 
 def _home(target: Target, kept: Path) -> Path:
@@ -124,7 +124,7 @@ def _chosen(recording: Recording, folder: RunFolder) -> tuple[list[Target], dict
 
 
 def _scripts(
-    folder: RunFolder, faults: Sequence[FaultMet], targets: Sequence[Target], recording: Recording, lanes: int
+    folder: RunFolder, faults: Sequence[FaultMet], targets: Sequence[Target], recording: Recording, jobs: int
 ) -> list[Script]:
     trials = []
     for number, fault in sorted(enumerate(faults), key=lambda pair: len(pair[1].data)):
@@ -137,7 +137,7 @@ def _scripts(
         trials.append((number, target.callable, met, plain, fault.place + len(met) - len(lines)))
     modules = imports((line for trial in trials for line in trial[2]), recording.modules)
     own = open_pass(folder, SHRINKING_PASS, _ALONE, python_frames=False)
-    run_inside(own, "fuzz.alone", {"faults": trials, "imports": modules}, min(lanes, len(trials)))
+    run_inside(own, "fuzz.alone", {"faults": trials, "imports": modules}, min(jobs, len(trials)))
     scripts = []
     for shrunk in own.so_far().events(FaultShrunk):
         fault = faults[shrunk.number]

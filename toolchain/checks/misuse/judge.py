@@ -27,16 +27,14 @@ def rule(record: Record, result: Result) -> Result:
             return result
         checks = tuple(check for check in record.description.checks if check != PASS)
         return added(with_run(result, checks=checks), ["no call was varied: only `sanenv test` does that"])
-    lanes = list(own.events(Explored))
-    left = {name: reason for lane in lanes for name, reason in lane.left.items()}
-    tried = {name for lane in lanes for name in lane.tried}.intersection(plan.callables) - left.keys()
+    jobs = list(own.events(Explored))
+    left = {name: reason for job in jobs for name, reason in job.left.items()}
+    tried = {name for job in jobs for name in job.tried}.intersection(plan.callables) - left.keys()
     left = dict.fromkeys(set(plan.callables) - tried, NOT_TRIED) | left | plan.left
-    result = added(result, _remarks(plan, lanes, own, scripts))
+    result = added(result, _remarks(plan, jobs, own, scripts))
     if not tried:
         result = with_run(result, checks=tuple(check for check in record.description.checks if check != PASS))
-    return accounted(
-        result, PASS, len(tried) + len(left), len(tried), sum(lane.calls for lane in lanes), left
-    )
+    return accounted(result, PASS, len(tried) + len(left), len(tried), sum(job.calls for job in jobs), left)
 
 
 def _excuse(one: Shown) -> str | None:
@@ -44,18 +42,18 @@ def _excuse(one: Shown) -> str | None:
 
 
 def _remarks(
-    plan: Planned, lanes: list[Explored], own: Record, scripts: list[Shown]
+    plan: Planned, jobs: list[Explored], own: Record, scripts: list[Shown]
 ) -> Iterator[Problem | str]:
-    if len(lanes) < plan.lanes and all(one.went_on for one in own.events(Uncontained)):
+    if len(jobs) < plan.jobs and all(one.went_on for one in own.events(Uncontained)):
         yield machinery_failed(PASS, "ended before each call had its turn.")
-    for lapse in {lane.lapse for lane in lanes} - {""}:
+    for lapse in {job.lapse for job in jobs} - {""}:
         yield machinery_failed(PASS, f"could not check for leaks: {lapse}.")
     if plan.recorder_failures:
         yield f"some of the tests' calls could not be recorded: {some(plan.recorder_failures)}"
     explained = {one.script.callable for one in scripts if one.reports}
-    if exits := sorted({name for lane in lanes for name in lane.exits} - explained):
+    if exits := sorted({name for job in jobs for name in job.exits} - explained):
         yield f"not counted, since no report came with it: a made-up call of {some(exits)} ended the process"
-    unsteady = {name for lane in lanes for name in lane.unsteady} | {
+    unsteady = {name for job in jobs for name in job.unsteady} | {
         one.script.callable for one in scripts if not one.reports
     }
     if unsteady := unsteady - explained:

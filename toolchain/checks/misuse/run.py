@@ -16,7 +16,7 @@ from toolchain.checks.misuse.inside.events import PASS, RECORDING, Planned, Prog
 from toolchain.probe.protocol import JOURNAL
 from toolchain.record.messages import parse_line, typed
 from toolchain.run.folder import RunFolder
-from toolchain.run.further import lanes_of
+from toolchain.run.further import jobs_of
 from toolchain.run.pytest_runner import Suite
 
 # Scripts get their symbols and stacks when they run alone. Until then, only speed counts.
@@ -37,14 +37,14 @@ def misuse(folder: RunFolder, suite: Suite) -> None:
         return
     recording = recording_of(folder)
     wanted = tuple(name for name in recording.callables if name not in recording.spared)
-    lanes = min(lanes_of(folder, suite), len(wanted))
+    jobs = min(jobs_of(folder, suite), len(wanted))
     own = open_pass(folder, PASS, _OPTIONS, python_frames=False)
     left = {name: reason for name, reason in recording.left.items() if name not in recording.spared}
     own.write(
         Planned(
             callables=wanted,
             left=left,
-            lanes=lanes,
+            jobs=jobs,
             recorder_failures=recording.failures,
         )
     )
@@ -53,9 +53,9 @@ def misuse(folder: RunFolder, suite: Suite) -> None:
     recording.save(str(own.path / RECORDING))
     with (
         step(f"varying the calls of {len(wanted):,} callables") as update,
-        _showing(own.path / JOURNAL, lanes, update),
+        _showing(own.path / JOURNAL, jobs, update),
     ):
-        run_inside(own, "misuse.main", {}, lanes)
+        run_inside(own, "misuse.main", {}, jobs)
     (own.path / RECORDING).unlink()
     suspects = sorted(own.so_far().events(Suspect), key=lambda one: (len(one.script), one.script))
     scripts = [
@@ -70,11 +70,11 @@ def misuse(folder: RunFolder, suite: Suite) -> None:
     ]
     if scripts:
         with step(f"running {len(scripts):,} {'script' if len(scripts) == 1 else 'scripts'} alone"):
-            confirm(folder, PASS, scripts, lanes)
+            confirm(folder, PASS, scripts, jobs)
 
 
 @contextmanager
-def _showing(journal: Path, lanes: int, update: Update) -> Iterator[None]:
+def _showing(journal: Path, jobs: int, update: Update) -> Iterator[None]:
     def watch() -> None:
         latest: dict[int, Progress] = {}
         with journal.open("rb") as stream:
@@ -82,7 +82,7 @@ def _showing(journal: Path, lanes: int, update: Update) -> Iterator[None]:
                 told = (typed(Progress, parse_line(text)) for text in _PROGRESS.findall(stream.read()))
                 latest |= {one.serial: one for one in told}
                 if latest:
-                    update("trying", sum(one.fraction for one in latest.values()) / lanes)
+                    update("trying", sum(one.fraction for one in latest.values()) / jobs)
 
     ended = threading.Event()
     (watcher := threading.Thread(target=watch, daemon=True)).start()

@@ -18,7 +18,7 @@ from toolchain.checks.races.scripts import script_of
 from toolchain.checks.races.sightings import Sighting, chosen, needs_no_gil, rating, sightings
 from toolchain.probe.calls.source import imports
 from toolchain.run.folder import RunFolder
-from toolchain.run.further import lanes_of
+from toolchain.run.further import jobs_of
 from toolchain.run.pytest_runner import Suite
 from toolchain.verdict.adding import some
 
@@ -33,7 +33,7 @@ _ENDINGS = {
     "hung": "did not end, with one call after the other",
     "hung-overlapping": "did not end when one call came in the middle of the other, which may be a deadlock",
 }
-_TRIALS_IN_A_LANE = 200
+_TRIALS_IN_A_JOB = 200
 
 
 class _Stopped(Exception):
@@ -41,9 +41,9 @@ class _Stopped(Exception):
 
 
 class _Pass:
-    def __init__(self, folder: RunFolder, modules: Sequence[str], lanes: int) -> None:
+    def __init__(self, folder: RunFolder, modules: Sequence[str], jobs: int) -> None:
         self._own = open_pass(folder, RACES.key, {"symbolize": "0"}, python_frames=False)
-        self._modules, self._lanes, self._imports_late = modules, lanes, False
+        self._modules, self._jobs, self._imports_late = modules, jobs, False
         self.asking_for_gil: set[str] = set()
 
     def run(self, pairs: Sequence[Pair]) -> list[Answer]:
@@ -55,9 +55,9 @@ class _Pass:
             "modules": imports(lines, self._modules),
             "imports_late": self._imports_late,
         }
-        lanes = min(self._lanes, len(pairs) // _TRIALS_IN_A_LANE + 1)
-        run_inside(self._own, "races.main", orders, lanes)
-        paths = [self._own.path / ANSWERS.format(lane=lane) for lane in range(lanes)]
+        jobs = min(self._jobs, len(pairs) // _TRIALS_IN_A_JOB + 1)
+        run_inside(self._own, "races.main", orders, jobs)
+        paths = [self._own.path / ANSWERS.format(job=job) for job in range(jobs)]
         if not all(path.exists() for path in paths):
             raise _Stopped("ended before each pair had run.")
         results = [marshal.loads(path.read_bytes()) for path in paths]
@@ -94,13 +94,13 @@ def try_pairs(folder: RunFolder, suite: Suite) -> None:
     try:
         if recording.failures:
             raise _Stopped(f"could not record every call: {recording.failures[0]}")
-        folder.write(_try(folder, plan, lanes_of(folder, suite)))
+        folder.write(_try(folder, plan, jobs_of(folder, suite)))
     except _Stopped as stop:
         folder.write(PairsTried(callables=len(plan.callables) + len(recording.left), failure=str(stop)))
 
 
-def _try(folder: RunFolder, plan: Plan, lanes: int) -> PairsTried:
-    own, plain = _Pass(folder, plan.recording.modules, lanes), folder.record()
+def _try(folder: RunFolder, plan: Plan, jobs: int) -> PairsTried:
+    own, plain = _Pass(folder, plan.recording.modules, jobs), folder.record()
     pairs = [*plan.trial_runs(), *plan.beside_themselves()]
     if pairs:
         say(f"making each call from two threads: {len(pairs):,} pairs")
@@ -113,7 +113,7 @@ def _try(folder: RunFolder, plan: Plan, lanes: int) -> PairsTried:
     if more:
         say(f"making different calls side by side, and in the middle of each other: {len(more):,} pairs")
     later = own.run(more)
-    _confirm(folder, plan, chosen([*seen, *sightings(more, later, plain)]), own.asking_for_gil, lanes)
+    _confirm(folder, plan, chosen([*seen, *sightings(more, later, plain)]), own.asking_for_gil, jobs)
 
     tried, left = _account(plan, trial_runs)
     ran = list(zip([*pairs, *more], [*answers, *later], strict=True))
@@ -132,7 +132,7 @@ def _try(folder: RunFolder, plan: Plan, lanes: int) -> PairsTried:
     )
 
 
-def _confirm(folder: RunFolder, plan: Plan, seen: Sequence[Sighting], asking: set[str], lanes: int) -> None:
+def _confirm(folder: RunFolder, plan: Plan, seen: Sequence[Sighting], asking: set[str], jobs: int) -> None:
     scripts = [
         script_of(
             one.pair, plan.recording.modules, rating(one, asking), is_gil_needed=needs_no_gil(one, asking)
@@ -141,7 +141,7 @@ def _confirm(folder: RunFolder, plan: Plan, seen: Sequence[Sighting], asking: se
     ]
     if scripts:
         say(f"confirming {len(scripts):,} of them, each in a process of its own")
-    confirm(folder, RACES.key, scripts, lanes)
+    confirm(folder, RACES.key, scripts, jobs)
     for one, script in zip(seen, scripts, strict=True):
         if one.is_own_race:
             folder.write(RaceSeen(script=script.path, report=msgspec.json.encode(one.report).decode()))

@@ -1,5 +1,5 @@
 /* The journal and this process's log. Tests close descriptors, lower limits and drop privileges, so both are held
-   open out of the way, and what still cannot be written is counted on the board. Raw system calls keep the
+   open out of the way, and what still cannot be written is counted on the run table. Raw system calls keep the
    sanitizers' interceptors out of it. */
 #include "probe.h"
 #include <fcntl.h>
@@ -95,12 +95,12 @@ int open_log(void) {
 }
 
 void write_log(const char *data, size_t size) {
-    if (!write_all(log_file.fd, data, size)) count_on_board(&board->lost_reports);
+    if (!write_all(log_file.fd, data, size)) count_on_run_table(&run_table->lost_reports);
 }
 
 /* The runtime writes a report's first line before it says that one is coming, and dies if it cannot. */
 static void count_mute_death(void) {
-    if (!is_open(&log_file)) count_on_board(&board->lost_reports);
+    if (!is_open(&log_file)) count_on_run_table(&run_table->lost_reports);
 }
 
 static PyObject *hold_files(PyObject *self, PyObject *unused) {
@@ -126,7 +126,7 @@ static PyObject *lacking(PyObject *self, PyObject *unused) {
 
 static PyObject *write_journal(PyObject *self, PyObject *line) {
     int fd = open_file(&journal_file, 0);
-    if (fd < 0 || !write_all(fd, PyBytes_AS_STRING(line), PyBytes_GET_SIZE(line))) count_on_board(&board->lost_events);
+    if (fd < 0 || !write_all(fd, PyBytes_AS_STRING(line), PyBytes_GET_SIZE(line))) count_on_run_table(&run_table->lost_events);
     if (!holding) close_file(&journal_file);
     Py_RETURN_NONE;
 }

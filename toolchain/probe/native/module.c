@@ -9,19 +9,19 @@ Exports *exports;
 
 static void after_fork(void) {
     frames_after_fork();
-    board_after_fork();
+    run_table_after_fork();
     if (generation != GENERATION_MASK) generation += FIRST_GENERATION;
     if (!__asan_init) open_log();
 }
 
-/* start(board, journal, log folder, the runtime's own log prefix or b"", remember Python stacks, echo to stderr,
+/* start(run_table, journal, log folder, the runtime's own log prefix or b"", remember Python stacks, echo to stderr,
    the status to exit with after a report that the runtime would go on from, or 0) */
 static PyObject *start(PyObject *self, PyObject *args) {
-    const char *board_path, *journal, *logs, *prefix;
+    const char *run_table_path, *journal, *logs, *prefix;
     int stacks, echo, status;
-    if (!PyArg_ParseTuple(args, "yyyyppi", &board_path, &journal, &logs, &prefix, &stacks, &echo, &status)) return NULL;
-    if (board) Py_RETURN_FALSE; /* a subinterpreter */
-    if (!board_start(board_path)) return PyErr_SetFromErrnoWithFilename(PyExc_OSError, board_path);
+    if (!PyArg_ParseTuple(args, "yyyyppi", &run_table_path, &journal, &logs, &prefix, &stacks, &echo, &status)) return NULL;
+    if (run_table) Py_RETURN_FALSE; /* a subinterpreter */
+    if (!run_table_start(run_table_path)) return PyErr_SetFromErrnoWithFilename(PyExc_OSError, run_table_path);
     if (*prefix) __sanitizer_set_report_path(prefix);
     if (&sanenv_leak_switch) sanenv_leak_switch = 2; /* no check at exit; the probe makes its own */
     files_start(journal, logs);

@@ -54,15 +54,15 @@ Range code_of_module(const char *path); /* by the name that it was loaded by */
 Range code_holding(const void *address);
 Range code_of_function(const void *exported);
 
-/* board.c; protocol.py has the same layout */
-enum { SEATS = 1022 };
-typedef struct { uint32_t pid, context, birth; } Seat;
-typedef struct { uint32_t contexts, seats_taken, processes, lost_reports, lost_events, unused; Seat seats[SEATS]; } Board;
-extern volatile Board *board;
+/* run_table.c; protocol.py has the same layout */
+enum { ROWS = 1022 };
+typedef struct { uint32_t pid, context, birth; } Row;
+typedef struct { uint32_t contexts, rows_taken, processes, lost_reports, lost_events, unused; Row rows[ROWS]; } RunTable;
+extern volatile RunTable *run_table;
 extern uint32_t process_serial;
-int board_start(const char *path);
-void board_after_fork(void);
-static inline uint32_t count_on_board(volatile uint32_t *count) { return __atomic_add_fetch(count, 1, __ATOMIC_RELAXED); }
+int run_table_start(const char *path);
+void run_table_after_fork(void);
+static inline uint32_t count_on_run_table(volatile uint32_t *count) { return __atomic_add_fetch(count, 1, __ATOMIC_RELAXED); }
 
 /* files.c */
 void files_start(const char *journal, const char *logs);

@@ -23,7 +23,7 @@ static void write_plain(const char *plain) { write_log(plain, strlen(plain)); }
 
 static int begin_note(Text *note, const char *event) {
     if (open_log() < 0 || !text_open(note)) {
-        count_on_board(&board->lost_reports);
+        count_on_run_table(&run_table->lost_reports);
         return 0;
     }
     put(note, "\n==sanenv== {\"event\":\"");

@@ -55,7 +55,7 @@ class Resumption:
             return False
         if runner == 0:
             _native.inherit_blocks()
-            self.tracker.take_seat()
+            self.tracker.take_row()
             return False
         previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
         status = os.waitstatus_to_exitcode(os.waitpid(runner, 0)[1])

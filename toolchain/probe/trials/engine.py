@@ -131,7 +131,7 @@ class Engine(Generic[T]):
         checks_leaks &= self.end()
         sees_leaks = any(isinstance(watcher, leaks.Leaks) for watcher in watchers.active)
         contexts = _leaking_contexts() if checks_leaks and sees_leaks else []
-        _native.leave_seat()
+        _native.leave_row()
         if contexts is None:
             parent.tell(list(range(len(trials))))
         else:  # a lone trial's leaks are in its log, and need no other check

@@ -43,9 +43,9 @@ def main() -> None:
         _native.warm_symbolizer(True)
     gc.collect()
     gc.freeze()
-    lane, lanes = process.lane
+    job, jobs = process.job
     is_symbolizer_sound = True
-    for number, path, text in orders["scripts"][lane::lanes]:
+    for number, path, text in orders["scripts"][job::jobs]:
         ran = _alone(containment, path, text, None, is_symbolizer_sound)
         if ran.pop("fault", ""):  # once more, with hooks that tell where the error came from
             again = _alone(containment, path, text, orders["packages"], is_symbolizer_sound)

@@ -259,7 +259,7 @@ class Runner:
     ) -> None:
         self._shared[1] = -1
         self.containment.enter(parent)
-        _native.take_seat(process.birth(), HANG_SIGNAL)
+        _native.take_row(process.birth(), HANG_SIGNAL)
         gc.freeze()  # or each collection would go through the parent's objects, and copy their pages
         sys.unraisablehook = lambda unraisable: None
         module = sys.modules["__main__"] = ModuleType("__main__")  # where pickle looks for a trial's classes

@@ -49,8 +49,8 @@ class Trials(RunningAgain, Engine[Site]):
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool:
         _native.warm_symbolizer(True)
-        lane, lanes = process.lane
-        sites = (self._collected(Site(*site)) for site in self.orders.extra["sites"][lane::lanes])
+        job, jobs = process.job
+        sites = (self._collected(Site(*site)) for site in self.orders.extra["sites"][job::jobs])
         for site, outcome in self.carry_out(filter(None, sites)):
             tried = _tried(site, outcome)
             if (
@@ -96,7 +96,7 @@ class Trials(RunningAgain, Engine[Site]):
 
     def begin(self, parent: Parent) -> None:
         native.watch_reports()
-        self.tracker.take_seat()
+        self.tracker.take_row()
 
     def run(self, trial: Site, following: Site | None, parent: Parent) -> dict[str, Any]:
         self.trial = trial, parent

@@ -29,7 +29,7 @@ def main() -> None:
     gc.collect()
     gc.freeze()
     known: set[Symptom] = set()
-    for number, name, texts, plain_texts, place in orders["faults"][process.lane[0] :: process.lane[1]]:
+    for number, name, texts, plain_texts, place in orders["faults"][process.job[0] :: process.job[1]]:
         lines = tuple(Line(text, name) for text in texts)
         for times in (1, 2):  # one call may leave what the next trips over
             trial = Trial(lines * times, place + len(lines) * (times - 1), name)

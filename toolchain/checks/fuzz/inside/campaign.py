@@ -1,4 +1,4 @@
-"""All that one lane does for one target."""
+"""All that one job does for one target."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .workers import Handed, Outcome, Workers, edges_in
 
 _USUAL_LENGTH = 4096
 _QUICK_GROWTH = "-len_control=10"  # each round starts again from the lengths in the corpus
-_MOST_LEAKS = 40  # for one target in one lane; the others would be more of the same
+_MOST_LEAKS = 40  # for one target in one job; the others would be more of the same
 _MOST_DEATHS = 200  # among the inputs that are there already
 _TIMES_LOADING = 12  # how much longer than its start a round lasts, once each target has had one
 _EXPLORING = 5  # one round in so many, once there is nothing else to gain

@@ -28,7 +28,7 @@ def _names_in(folder: str) -> list[str]:
 
 
 class Inputs:
-    """One folder of them, which other lanes and other runs may be changing."""
+    """One folder of them, which other jobs and other runs may be changing."""
 
     def __init__(self, path: str) -> None:
         self.path = path

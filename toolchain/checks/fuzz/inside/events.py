@@ -1,4 +1,4 @@
-"""What the lanes write to the journal. They read it too, and so learn from each other."""
+"""What the jobs write to the journal. They read it too, and so learn from each other."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Planned(Event, tag="fuzz-planned"):
     callables: tuple[str, ...]  # by the number of each target
     left: dict[str, str] = {}
     notes: tuple[str, ...] = ()
-    lanes: int = 0
+    jobs: int = 0
 
 
 class Round(Event, tag="fuzz-round"):
@@ -64,7 +64,7 @@ class HarnessLeft(Event, tag="fuzz-left"):
     reason: str
 
 
-class LaneEnded(Event, tag="fuzz-ended"):
+class JobEnded(Event, tag="fuzz-ended"):
     pass
 
 

@@ -1,4 +1,4 @@
-"""What is fuzzed. sanenv writes these from the recorded calls, and a lane makes functions of them."""
+"""What is fuzzed. sanenv writes these from the recorded calls, and a job makes functions of them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One lane: loads the engine and the project, and gives rounds to the targets until the time is up."""
+"""One job: loads the engine and the project, and gives rounds to the targets until the time is up."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ....probe.protocol import JOURNAL
 from ....probe.trials.containment import Containment
 from ...calls.inside.events import INPUT
 from .campaign import Campaign
-from .events import FaultMet, Follower, HarnessLeft, LaneEnded, Round
+from .events import FaultMet, Follower, HarnessLeft, JobEnded, Round
 from .harnesses import from_plain, imported
 from .sharing import Shares
 from .workers import Workers
@@ -57,9 +57,9 @@ def main() -> None:
 
 def _give_rounds(orders: dict[str, Any], workers: Workers) -> None:
     targets, most_calls = from_plain(orders["targets"]), orders["most_calls"]
-    shares = Shares([len(one.harnesses) for one in targets], orders["seconds"], process.lane, most_calls)
+    shares = Shares([len(one.harnesses) for one in targets], orders["seconds"], process.job, most_calls)
     follower, campaigns = Follower(f"{process.folder}/{JOURNAL}"), dict[int, Campaign]()
-    chance = random.Random(f"{orders['seed']} {process.lane[0]}")
+    chance = random.Random(f"{orders['seed']} {process.job[0]}")
     end = monotonic() + orders["seconds"]
 
     def catch_up() -> None:
@@ -77,7 +77,7 @@ def _give_rounds(orders: dict[str, Any], workers: Workers) -> None:
             campaigns[number] = Campaign(number, targets[number], standing, workers, orders["corpus"])
         return campaigns[number]
 
-    for number in range(len(targets))[process.lane[0] :: process.lane[1]]:
+    for number in range(len(targets))[process.job[0] :: process.job[1]]:
         campaign_of(number).try_earlier_crashes()
     catch_up()
     # However slow the machine, something is tried.
@@ -88,4 +88,4 @@ def _give_rounds(orders: dict[str, Any], workers: Workers) -> None:
         catch_up()
     for campaign in campaigns.values():
         campaign.minimise()
-    journal.write(LaneEnded())
+    journal.write(JobEnded())

@@ -27,12 +27,12 @@ class Standing:
 
 class Shares:
     def __init__(
-        self, harnesses: Sequence[int], seconds: float, lane: Sequence[int], most_calls: int = 0
+        self, harnesses: Sequence[int], seconds: float, job: Sequence[int], most_calls: int = 0
     ) -> None:
         """`harnesses` has their number for each target; `most_calls` is for each too."""
         self.standings = [Standing(count) for count in harnesses]
         self.edges: set[int] = set()
-        self._seconds, self._lane, self._most_calls = seconds, lane, most_calls
+        self._seconds, self._job, self._most_calls = seconds, job, most_calls
 
     def note(self, done: Round) -> None:
         standing, edges = self.standings[done.target], set(done.edges)
@@ -56,11 +56,11 @@ class Shares:
 
     def next(self) -> tuple[int, int] | None:
         """A target and its harness. Each target has a turn before any has a second."""
-        lane, lanes = self._lane
+        job, jobs = self._job
 
         def rank(target: int) -> tuple[float, bool, int]:
             standing = self.standings[target]
-            is_own = target % lanes == lane
+            is_own = target % jobs == job
             return (
                 standing.idle / (standing.found + _SMALL_TARGET),
                 not is_own,
@@ -79,6 +79,6 @@ class Shares:
 
     def seconds_for(self, target: int, harness: int) -> float:
         """Longer as its corpus grows, since each round begins by loading that."""
-        first = min(self._seconds * self._lane[1] / (4 * len(self.standings)), _LONGEST_FIRST)
+        first = min(self._seconds * self._job[1] / (4 * len(self.standings)), _LONGEST_FIRST)
         so_far = self.standings[target].seconds_by_harness[harness]
         return max(_SHORTEST, first, min(so_far, self._seconds / 4, _LONGEST))

@@ -13,7 +13,7 @@ class Planned(Event, tag="misuse-planned"):
 
     callables: tuple[str, ...]
     left: dict[str, str]
-    lanes: int
+    jobs: int
     recorder_failures: tuple[str, ...] = ()
 
 
@@ -34,7 +34,7 @@ class Suspect(Event, tag="misuse-suspect"):
 
 
 class Explored(Event, tag="misuse-explored"):
-    """One lane has ended."""
+    """One job has ended."""
 
     calls: int
     tried: tuple[str, ...]

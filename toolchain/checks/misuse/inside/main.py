@@ -33,12 +33,12 @@ class Exploration:
         self.uses, self.suspects = Uses(recording), Suspects(runner, recording)
         self.tried: set[str] = set()
         self.spared = frozenset(recording.spared)
-        lane, lanes = process.lane
+        job, jobs = process.job
         self.wanted = [one for one in recording.callables.values() if one.name not in recording.spared]
-        self.callables = self.wanted[lane::lanes]
+        self.callables = self.wanted[job::jobs]
         self.classes = [
             kind for name, kind in recording.classes.items() if any(one.owner == name for one in self.wanted)
-        ][lane::lanes]
+        ][job::jobs]
 
     def run(self) -> None:
         self._replay()
@@ -73,7 +73,7 @@ class Exploration:
         return (each for one in self.callables for each in family(self.uses, one))
 
     def _replay(self) -> None:
-        """Every lane needs every call, to put between others. One that goes wrong gets a second try, cut short."""
+        """Every job needs every call, to put between others. One that goes wrong gets a second try, cut short."""
         calls = [call for one in self.recording.callables.values() for call in one.calls]
         sound: list[Call] = []
         for _ in range(2):

@@ -6,7 +6,7 @@ from ....probe.protocol import Event
 
 # How the second call is placed: after the first; at each of its steps; wherever it has released the GIL.
 TURNS, OVERLAP, RELEASED = "turns", "overlap", "released"
-ANSWERS = "answers.{lane}.marshal"  # in the pass's folder
+ANSWERS = "answers.{job}.marshal"  # in the pass's folder
 
 
 class Trial(NamedTuple):

@@ -31,16 +31,14 @@ def main() -> None:
     process.leave_checks_to_forks()
     containment = Containment(is_optional=orders["uncontained"])
     result: dict[str, Any] = {"is_contained": containment.prove()}
-    lane, lanes = process.lane
+    job, jobs = process.job
     if result["is_contained"]:
         runner = _Runner(containment, orders["modules"], imports_late=orders["imports_late"])
         result["asking_for_gil"] = runner.prove()
         if result["asking_for_gil"] is not None:
             trials = [(number, Trial(*one)) for number, one in enumerate(orders["trials"])]
-            result["answers"] = {
-                number: tuple(one) for number, one in runner.run(trials[lane::lanes]).items()
-            }
-    with open(f"{process.folder}/{ANSWERS.format(lane=lane)}", "wb") as output:
+            result["answers"] = {number: tuple(one) for number, one in runner.run(trials[job::jobs]).items()}
+    with open(f"{process.folder}/{ANSWERS.format(job=job)}", "wb") as output:
         output.write(marshal.dumps(result, 2))
     process.exit_unchecked(0)
 

@@ -3,7 +3,7 @@
 import os
 
 from ....probe import _native, journal
-from ....probe.protocol import LANE_VARIABLE, ProbeFailed
+from ....probe.protocol import JOB_VARIABLE, ProbeFailed
 from ....probe.watchers import Watcher
 from .events import Entered
 
@@ -37,4 +37,4 @@ class Reach(Watcher):
 
 
 def watcher(options: "dict[str, Any]") -> Watcher:
-    return Reach(options["code"]) if options["code"] and LANE_VARIABLE not in os.environ else Watcher()
+    return Reach(options["code"]) if options["code"] and JOB_VARIABLE not in os.environ else Watcher()
