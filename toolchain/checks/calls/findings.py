@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from toolchain.checks.calls import UNCONTAINED
 from toolchain.checks.calls.inside.events import ScriptPlanned, ScriptRan, gist
 from toolchain.checks.calls.passes import scripts_pass
-from toolchain.findings.grouping.group import worst_first
+from toolchain.findings.grouping.group import combine, worst_first
 from toolchain.findings.grouping.merge import Ids
 from toolchain.findings.identity import identify, is_own, place
 from toolchain.findings.logs.frames import make_frame
@@ -130,10 +130,26 @@ def with_findings(record: Record, result: Result, findings: Iterable[Finding]) -
         {identify(one.report) for one in record.observations},
     )
     new = [one for one in findings if one not in known and one.id not in seen]
+    earlier, found = list(result.findings), []
+    for one in (one for one in new if not one.reason):
+        same = [other for other in earlier if _is_shown_by(other, one)]
+        earlier = [other for other in earlier if other not in same]
+        found.append(combine([one, *same]))
     return replace(
         result,
-        findings=worst_first([*result.findings, *(one for one in new if not one.reason)]),
+        findings=worst_first([*earlier, *found]),
         set_aside=(*result.set_aside, *(one for one in new if one.reason)),
+    )
+
+
+def _is_shown_by(earlier: Finding, scripted: Finding) -> bool:
+    """A crash after a call was made to fail, where a script has now found the argument that makes it fail."""
+    failed = earlier.injected
+    return (
+        failed is not None
+        and failed.cause != "memory"
+        and failed.function == scripted.function
+        and (earlier.kind, earlier.file, earlier.line) == (scripted.kind, scripted.file, scripted.line)
     )
 
 

@@ -34,7 +34,7 @@ static const Slot slots[] = {
     {"__setitem__", OF_SEQUENCE(ass_item), STORE_INDEXED, 0}, {"__contains__", OF_SEQUENCE(contains), BINARY, 0},
     {"__add__", OF_SEQUENCE(concat), BINARY, 1}, {"__iadd__", OF_SEQUENCE(inplace_concat), BINARY, 1},
     {"__mul__", OF_SEQUENCE(repeat), INDEXED, 1}, {"__imul__", OF_SEQUENCE(inplace_repeat), INDEXED, 1},
-    {NULL},
+    {0},
 };
 
 Hook *hooks;

@@ -11,7 +11,7 @@ static struct { Range code; const uint8_t *marks; } modules[MOST_MODULES]; /* a 
 static int module_count;
 static volatile uint8_t *entered; /* shared with forks, whose doings are their test's */
 
-#ifdef __x86_64__ /* where gcc expects mcount to keep every register */
+#if defined(__x86_64__) && !defined(__clang__) /* where gcc expects mcount to keep every register */
 __attribute__((no_caller_saved_registers, target("general-regs-only")))
 #endif
 static void on_entry(void) {
