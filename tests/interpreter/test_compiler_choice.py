@@ -3,9 +3,11 @@
 import pytest
 
 from toolchain.base.errors import SetupError
+from toolchain.interpreter.compiler_model import Compiler
 from toolchain.interpreter.compilers import find_compiler, runtime_packages
 from toolchain.recipe.loading import load_recipe, shipped_recipes
 from toolchain.recipe.model import CompilerPin
+from toolchain.run.describing import slow_leak_check
 
 pytestmark = pytest.mark.quick
 
@@ -63,3 +65,13 @@ def test_dnf_gets_the_runtimes_of_the_clang_that_is_used(machine):
     assert runtime_packages(find_compiler(pin))[1] == "clang compiler-rt llvm"
     machine({"clang-19": "clang version 19.1.7", "clang++-19": ""})
     assert runtime_packages(find_compiler(pin))[1] == "clang19 compiler-rt19 llvm19"
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("version", "machine", "notes"),
+    [("12.2.0", "aarch64", 1), ("14.2.0", "aarch64", 0), ("12.2.0", "x86_64", 0)],
+)
+def test_a_slow_leak_check_is_named(version, machine, notes):
+    compiler = Compiler(family="gcc", version=version, banner="", cc="", cxx="")
+    assert len(list(slow_leak_check(compiler, machine))) == notes

@@ -13,6 +13,8 @@ from toolchain.base.git import git
 from toolchain.base.home import store_root
 from toolchain.environment.model import Environment
 from toolchain.findings.needs import ASSERTIONS
+from toolchain.interpreter import host
+from toolchain.interpreter.compiler_model import Compiler
 from toolchain.recipe.model import Recipe
 from toolchain.recipe.profiles import Resolved
 from toolchain.record.description import Description, Request
@@ -32,6 +34,7 @@ def describe(
     roots = settings.project, workspace.root, workspace.project_copy, workspace.folder / "work" / "build"
     slow = slow_options(settings, request.arguments).notes if request.expects_tests else ()
     applies = {"leak": checks_leaks, "undefined": not built.is_all_rust}
+    slow = slow_leak_check(interpreter.compiler, host.architecture()) if checks_leaks else ()
     return Description(
         **msgspec.structs.asdict(request),
         flags=settings.flags,
@@ -54,7 +57,7 @@ def describe(
         modules=built.modules,
         names=built.names,
         source_roots=tuple(dict.fromkeys([*(str(root.resolve()) for root in roots), *built.source_roots])),
-        notes=(*profile.notes, *built.notes, *slow, *_blind_spots(recipe)),
+        notes=(*profile.notes, *built.notes, *slow, *_blind_spots(recipe), *slow),
         fail_import_leaks=profile.fail_import_leaks,
         timeout=values.timeout if profile.timeouts else 0,
         suppressions=tuple(map(str, (*settings.suppressions, *profile.suppressions))),
@@ -71,6 +74,12 @@ def _commit(project: Path) -> str:
     status = git(project, "status", *flags, "--", ".", timeout=10).stdout
     head = re.search(r"(?m)^# branch\.oid ([0-9a-f]+)$", status)
     return head[1] + "-dirty" * bool(re.search(r"(?m)^[^#]", status)) if head else ""
+
+
+def slow_leak_check(compiler: Compiler, architecture: str) -> Iterator[str]:
+    """Older runtimes go through the whole address space there, for each check."""
+    if architecture == "aarch64" and compiler.family == "gcc" and compiler.major < 14:
+        yield f"on aarch64 each leak check of {compiler} may take many seconds; that of gcc 14 is quick"
 
 
 def _blind_spots(recipe: Recipe) -> Iterator[str]:

@@ -31,7 +31,8 @@ _KINDS = {
 
 def summary_rows(label: str, counts: VariedCalls | None) -> Iterator[tuple[str, str]]:
     if counts:
-        yield label, f"{counts.calls:,} calls to {counts.tried:,} of {counts.callables:,} callables"
+        noun = "callable" if counts.callables == 1 else "callables"
+        yield label, f"{counts.calls:,} calls to {counts.tried:,} of {counts.callables:,} {noun}"
         for reason, count in Counter(one.reason for one in counts.left).most_common():
             names = [one.callable for one in counts.left if one.reason == reason][:3]
             more = f" and {count - len(names):,} more" * (count > len(names))

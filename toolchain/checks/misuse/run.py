@@ -52,7 +52,7 @@ def misuse(folder: RunFolder, suite: Suite) -> None:
         return
     recording.save(str(own.path / RECORDING))
     with (
-        step(f"varying the calls of {len(wanted):,} callables") as update,
+        step(f"varying the calls of {len(wanted):,} callable{'s' * (len(wanted) != 1)}") as update,
         _showing(own.path / JOURNAL, jobs, update),
     ):
         run_inside(own, "misuse.main", {}, jobs)
