@@ -1,5 +1,7 @@
 """`reproduce`, for findings that come with no script."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -88,14 +90,15 @@ def test_what_takes_running_out_of_memory_gets_the_reason_and_the_rerun_line(pro
 def test_a_report_has_the_shrunk_calls_and_what_they_do_contained_on_a_stock_interpreter(project):
     done = reproduce(project, "advance", "--format", "issue")
     script = done.stdout.partition("```python\n")[2].partition("```")[0]
-    assert statements(script) == ["stock.reset()", *["stock.advance('.../victim.txt')"] * 3], done
+    script = re.sub(r"advance\('[^']*'\)", "advance(PATH)", script)  # a long one is shrunk too
+    assert statements(script) == ["stock.reset()", *["stock.advance(PATH)"] * 3], done
     assert "with an ordinary build, the script dies of SIGSEGV" in done.stdout
     assert "- stock 1\n" in done.stdout and "advance  stock.c:" in done.stdout
     assert str(project.folder.parent) not in done.stdout
 
     project.victim.write_text("mine")
     case = open_case(project.run.finding("advance")["id"], project.folder, None)
-    assert "SIGSEGV" in on_stock(case, script.replace(".../victim.txt", str(project.victim)))
+    assert "SIGSEGV" in on_stock(case, script.replace("PATH", repr(str(project.victim))))
     assert project.victim.read_text() == "mine"
 
 
