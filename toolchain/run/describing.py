@@ -34,7 +34,7 @@ def describe(
     roots = settings.project, workspace.root, workspace.project_copy, workspace.folder / "work" / "build"
     slow = slow_options(settings, request.arguments).notes if request.expects_tests else ()
     applies = {"leak": checks_leaks, "undefined": not built.is_all_rust}
-    slow = slow_leak_check(interpreter.compiler, host.architecture()) if checks_leaks else ()
+    slow_leaks = slow_leak_check(interpreter.compiler, host.architecture()) if checks_leaks else ()
     return Description(
         **msgspec.structs.asdict(request),
         flags=settings.flags,
@@ -57,7 +57,7 @@ def describe(
         modules=built.modules,
         names=built.names,
         source_roots=tuple(dict.fromkeys([*(str(root.resolve()) for root in roots), *built.source_roots])),
-        notes=(*profile.notes, *built.notes, *slow, *_blind_spots(recipe), *slow),
+        notes=(*profile.notes, *built.notes, *slow, *_blind_spots(recipe), *slow_leaks),
         fail_import_leaks=profile.fail_import_leaks,
         timeout=values.timeout if profile.timeouts else 0,
         suppressions=tuple(map(str, (*settings.suppressions, *profile.suppressions))),

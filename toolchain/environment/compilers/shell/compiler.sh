@@ -9,7 +9,7 @@ read_response() { # file, prefix
     while IFS= read -r -d '' rest; do
         word=''
         while [[ $rest == *[\"\'\\]* && $rest =~ ^$part ]]; do
-            local piece=$BASH_REMATCH
+            local piece=${BASH_REMATCH[0]}
             rest=${rest:${#piece}}
             [[ $piece != [\"\']* ]] || piece=${piece:1:-1}
             while [[ $piece == *\\?* ]]; do
