@@ -82,9 +82,19 @@ def _keys(reports: list[Report]) -> Iterator[Hashable]:
         if frame and (is_leak or report.kind == "panic" or _is_in_lambda(report)):
             yield sort, frame.file, frame.line
         elif frame:
-            yield sort, frame_name(frame), reports[0].kind in _OF_LIFETIME
+            yield sort, frame_name(frame), reports[0].kind in _OF_LIFETIME and not _is_stray(reports[0])
         elif is_leak:
             yield sort, report.details.get("untraversed") or report.details.get("callable"), is_leak
+
+
+def _is_by_number(report: Report) -> bool:
+    return str(report.details.get("cause", "")).endswith((" number", " huge"))
+
+
+def _is_stray(report: Report) -> bool:
+    """An index far out of bounds may land in any freed block, as the heap happens to lie."""
+    frames = (frame for stack in report.stacks if stack.role == "free" for frame in stack.frames)
+    return report.kind == "heap-use-after-free" and _is_by_number(report) and not any(map(is_own, frames))
 
 
 def _joined(faults: list[list[Report]]) -> list[list[list[Report]]]:
@@ -111,6 +121,8 @@ def _rank(report: Report) -> tuple[object, ...]:
     return (
         is_remote,
         _WORST_FIRST.index(report.sanitizer),
+        _is_stray(report),
+        report.kind == "heap-buffer-overflow" and _is_by_number(report),  # a crash gives the steadier id
         not place(report),
         script.count("\n"),
         len(script),
