@@ -4,9 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from toolchain import api
+from toolchain.checks.work import Again
 from toolchain.findings.lookup import find
 from toolchain.findings.model import Injected, RunInfo
+from toolchain.jobs import rerun as job
 from toolchain.output.rerun import verdict
+from toolchain.record.description import Description
 from toolchain.record.model import Attempt
 from toolchain.verdict.rerun import judge_rerun
 
@@ -104,3 +107,20 @@ def test_a_finding_is_named_by_number_start_of_id_or_alias():
             find(both, name)
     with pytest.raises(api.ConfigError, match="starts 2 ids"):
         find(api.Result(findings=(one, replace(two, id="1234ff"))), "1234")
+
+
+def test_what_only_the_longer_run_finds_is_not_dropped(monkeypatch, tmp_path):
+    before = result(replace(LEAK, injected=Injected(call="malloc")))
+    (wanted,), run = before.findings, replace(RUN, checks=("error-paths",))
+    short, long = Again({"fail-at": ["a.c:f"]}, ("t",)), Again({}, ("t",))
+
+    def run_again(case, way):
+        now = result(run=run) if way is short else result(OLD_ERROR, run=run)
+        return judge_rerun(wanted, before, now, turn("passed"), turn("passed"))
+
+    monkeypatch.setattr(job, "ways_to_show", lambda case: [short, long])
+    monkeypatch.setattr(job, "run_again", run_again)
+    case = job.Case(
+        finding=wanted, result=before, folder=tmp_path, description=Description(), project=tmp_path
+    )
+    assert verdict(job.rerun(case)).endswith("gone, with 1 new finding (exit 1)")

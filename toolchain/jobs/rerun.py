@@ -92,9 +92,7 @@ def rerun(case: Case) -> Rerun:
         ):
             return outcome
         say("it did not show in that short run; making sure with a longer one", fresh_line=True)
-    outcome = run_again(case, sure)
-    # With other tests than before, the same failed call may lead to a fault that was always there.
-    return replace(outcome, new=()) if quick and case.finding.injected else outcome
+    return run_again(case, sure)
 
 
 def _proof(case: Case, way: Again) -> Path:
