@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from toolchain.checks.registry import load_settings
 from toolchain.cli import options
 
 
@@ -22,7 +23,7 @@ def command(project: Path, **flags: Any) -> None:
     from toolchain.interpreter.plan import plan_interpreter
     from toolchain.interpreter.provide import provide
 
-    settings = options.settings_from(project, flags)
+    settings = load_settings(project, flags)
     plan = plan_interpreter(settings.load_recipe(), settings)
     if settings.values.locked:
         locked_for(plan, settings.project)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from toolchain.checks.registry import load_settings
 from toolchain.cli import options
 
 
@@ -52,7 +53,7 @@ def key(project: Path, format_: str, **flags: Any) -> None:
     from toolchain.ci.keys import cache_layers, render_layers
     from toolchain.interpreter.plan import plan_interpreter
 
-    settings = options.settings_from(project, flags)
+    settings = load_settings(project, flags)
     layers = cache_layers(plan_interpreter(settings.load_recipe(), settings), settings)
     click.echo(render_layers(layers, format_), nl=False)
 
@@ -72,7 +73,7 @@ def pack(project: Path, output: Path, **flags: Any) -> None:
     from toolchain.interpreter.provide import provide
     from toolchain.jobs.opening import checked_plan
 
-    settings = options.settings_from(project, flags)
+    settings = load_settings(project, flags)
     plan, _ = checked_plan(settings)
     packing.require_packable(plan)
     with provide(plan, settings.values) as interpreter:

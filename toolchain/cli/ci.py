@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from toolchain.checks.registry import load_settings
 from toolchain.cli import options
 
 _recipes = click.option(
@@ -67,7 +68,7 @@ def init(project: Path, services: tuple[str, ...], force: bool, check: bool, **f
     """
     from toolchain.ci.initialise import initialise
 
-    settings = options.settings_from(project, {})
+    settings = load_settings(project, {})
     raise click.exceptions.Exit(initialise(settings, flags, services, force=force, check=check))
 
 
@@ -87,7 +88,7 @@ def matrix(project: Path, format_: str, **flags: Any) -> None:
     from toolchain.ci.config import load_ci_table
     from toolchain.ci.matrix import expand_matrix, render_matrix
 
-    settings = options.settings_from(project, {})
+    settings = load_settings(project, {})
     click.echo(render_matrix(expand_matrix(load_ci_table(settings, flags), settings), format_))
 
 
@@ -124,4 +125,4 @@ def bootstrap(project: Path, format_: str | None, **flags: Any) -> None:
     own = {name: flags.pop(name) for name in Request.__struct_fields__ if name in flags}
     request = Request(**own, invocation=["sanenv", "test", *options.to_repeat(flags)])
     with open_handover(format_) as handover:
-        bootstrap(options.settings_from(project, flags), request, handover)
+        bootstrap(load_settings(project, flags), request, handover)

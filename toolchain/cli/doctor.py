@@ -8,7 +8,7 @@ import click
 
 from toolchain.base.errors import Exit
 from toolchain.base.text import inert
-from toolchain.checks.registry import CHECKS
+from toolchain.checks.registry import CHECKS, load_settings
 from toolchain.cli import options
 
 
@@ -26,7 +26,7 @@ def command(project: Path, **flags: Any) -> None:
     from toolchain.interpreter.doctor import examine
 
     passed = True
-    settings = options.settings_from(project, flags)
+    settings = load_settings(project, flags)
     for check in chain(examine(settings), *(one.work.examine(settings) for one in CHECKS)):
         passed &= check.passed
         click.echo(inert(f"{'ok' if check.passed else 'FAIL':6}{check.name:13}{check.detail}"))

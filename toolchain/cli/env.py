@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from toolchain.checks.registry import load_settings
 from toolchain.cli import options
 
 
@@ -29,5 +30,5 @@ def command(project: Path, format_: str, **flags: Any) -> None:
     from toolchain.output.variables import render_variables
 
     invocation = ["sanenv", "test", *options.to_repeat(flags)]
-    variables = shell_variables(options.settings_from(project, flags), invocation)
+    variables = shell_variables(load_settings(project, flags), invocation)
     click.echo(render_variables(variables, format_), nl=False)

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from toolchain.checks.registry import OPTIONS, load_settings
+from toolchain.checks.registry import OPTIONS
 from toolchain.recipe.check_options import Option
 
 if TYPE_CHECKING:
     from toolchain.findings.model import Result
-    from toolchain.recipe.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -89,10 +88,6 @@ def _flag_of(option: Option[Any]) -> Callable[[Any], Any]:
 
 
 checks = _all(*(_flag_of(option) for option in OPTIONS if option.help))
-
-
-def settings_from(folder: Path, flags: dict[str, Any]) -> Settings:
-    return load_settings(folder, flags)
 
 
 def to_repeat(flags: dict[str, Any]) -> list[str]:

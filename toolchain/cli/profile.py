@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from toolchain.checks.registry import load_settings
 from toolchain.cli import options
 
 
@@ -29,7 +30,7 @@ def list_(project: Path) -> None:
     from toolchain.output.tables import table
     from toolchain.recipe.profiles import known_profiles
 
-    profiles = known_profiles(options.settings_from(project, {}))
+    profiles = known_profiles(load_settings(project, {}))
     click.echo(table((name, profile.description) for name, (profile, _) in profiles.items()))
 
 
@@ -48,5 +49,5 @@ def show(names: tuple[str, ...], profile: tuple[str, ...], recipe: str | None, p
     from toolchain.jobs.profiles import explain_profiles
     from toolchain.output.profiles import profiles_text
 
-    settings = options.settings_from(project, {"profile": names + profile, "recipe": recipe})
+    settings = load_settings(project, {"profile": names + profile, "recipe": recipe})
     click.echo(profiles_text(explain_profiles(settings)))

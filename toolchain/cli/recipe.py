@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from toolchain.checks.registry import load_settings
 from toolchain.cli import options
 
 
@@ -52,7 +53,7 @@ def show(name: str | None, recipe: str | None, python: str | None, project: Path
     from toolchain.output.tables import table
     from toolchain.recipe.describe import resolved_values
 
-    settings = options.settings_from(project, {"recipe": name or recipe, "python": python})
+    settings = load_settings(project, {"recipe": name or recipe, "python": python})
     values = list(resolved_values(settings.load_recipe()))
     if format_ == "json":
         click.echo(
@@ -99,5 +100,5 @@ def lock(name: str | None, recipe: str | None, project: Path, **flags: Any) -> N
 
     from toolchain.jobs.opening import lock_project
 
-    settings = options.settings_from(project, {**flags, "recipe": name or recipe, "locked": False})
+    settings = load_settings(project, {**flags, "recipe": name or recipe, "locked": False})
     click.echo(lock_project(replace(settings, reads_lock=False)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from toolchain.checks.registry import load_settings
 from toolchain.cli import options
 
 
@@ -27,4 +28,4 @@ def command(project: Path, words: tuple[str, ...], all_frames: bool, **flags: An
         "run",
         *options.to_repeat({**flags, "project": project if project != Path() else None}),
     ]
-    options.conclude(run_command(options.settings_from(project, flags), invocation, words), all_frames)
+    options.conclude(run_command(load_settings(project, flags), invocation, words), all_frames)
