@@ -6,12 +6,11 @@ It fails if the releases together take over 200 CPU seconds beyond their plain r
 A release is anything that `sanenv test` takes. It is built first, so that no time here includes a build.
 """
 
-import argparse
-import re
 import sys
 from pathlib import Path
 
 from error_paths import run
+from releases import work_folders
 
 RELEASES = (
     *("lru-dict==1.4.1", "pyahocorasick==2.3.1", "hiredis==3.5.0", "bitarray==3.13.0", "mmh3==5.3.2"),
@@ -20,10 +19,8 @@ RELEASES = (
 MOST_SECONDS = 200
 
 
-def measure(release: str, work: Path) -> float | None:
+def measure(release: str, folder: Path) -> float | None:
     """The CPU seconds that the flag adds."""
-    folder = work / re.sub(r"\W+", "-", Path(release).name)
-    folder.mkdir(parents=True, exist_ok=True)
     run(release, folder / "plain", "--", "--collect-only")
     plain, varied = run(release, folder / "plain"), run(release, folder / "misuse", "--misuse")
     if not (counts := varied.result.get("misuse")) or not counts["tried"]:
@@ -42,15 +39,10 @@ def measure(release: str, work: Path) -> float | None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("work", type=Path)
-    parser.add_argument("releases", nargs="*", default=RELEASES)
-    options = parser.parse_args()
+    folders = work_folders(__doc__, RELEASES)
     print("| Package | Callables | Trials | Findings | CPU seconds, plain | Added by the flag |")
     print("|---|--:|--:|--:|--:|--:|")
-    added = [measure(release, options.work.resolve()) for release in options.releases]
+    added = [measure(release, folder) for release, folder in folders]
     print(f"| All | | | | | {(total := sum(filter(None, added))):.0f} |")
     return None in added or total > MOST_SECONDS
 

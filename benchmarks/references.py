@@ -6,12 +6,11 @@ It fails if a run takes over three times a plain one. A release is anything that
 builds of their own, which are made first, so that no time here includes one.
 """
 
-import argparse
-import re
 import sys
 from pathlib import Path
 
 from error_paths import Run, run
+from releases import work_folders
 
 RELEASES = ("ujson==6.1.0", "simplejson==4.3.0", "msgpack==1.2.4")
 MOST_TIMES_PLAIN = 3
@@ -23,9 +22,7 @@ def warm_run(release: str, out: Path, *flags: str) -> Run:
     return sorted((run(release, out, *flags) for _ in range(3)), key=lambda one: one.wall)[1]
 
 
-def measure(release: str, work: Path) -> bool:
-    folder = work / re.sub(r"\W+", "-", Path(release).name)
-    folder.mkdir(parents=True, exist_ok=True)
+def measure(release: str, folder: Path) -> bool:
     plain = warm_run(release, folder / "plain")
     audited = warm_run(release, folder / "references", "--references")
     if not any("references" in one.get("checks", ()) for one in audited.result.get("runs", ())):
@@ -43,15 +40,10 @@ def measure(release: str, work: Path) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("work", type=Path)
-    parser.add_argument("releases", nargs="*", default=RELEASES)
-    options = parser.parse_args()
+    folders = work_folders(__doc__, RELEASES)
     print("| Package | Tests | CPU seconds, plain and with the flag | Ratio of CPU | Ratio of wall time |")
     print("|---|--:|--:|--:|--:|")
-    met = [measure(release, options.work.resolve()) for release in options.releases]
+    met = [measure(release, folder) for release, folder in folders]
     return not all(met)
 
 
