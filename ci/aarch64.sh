@@ -30,7 +30,7 @@ PYTHON
 
 make_initrd() { # which only loads the disk's drivers
     local root=$1 initrd=$guest/initrd
-    mkdir -p "$initrd"/{bin,dev,root,modules}
+    mkdir -p "$initrd"/{bin,dev,disk,modules}
     cp "$root/usr/bin/busybox" "$initrd/bin"
     find "$root/usr/lib/modules" -regex '.*/\(virtio\(_mmio\|_blk\|_ring\)?\|ext4\|jbd2\|mbcache\|crc16\|crc32c_generic\)\.ko.*' \
         -exec cp {} "$initrd/modules" \;
@@ -39,9 +39,9 @@ make_initrd() { # which only loads the disk's drivers
 #!/bin/busybox sh
 for _ in 1 2 3; do for module in /modules/*; do busybox insmod "$module" 2>/dev/null; done; done
 busybox mount -t devtmpfs dev /dev
-busybox mount -t ext4 /dev/vda /root
-busybox mount --move /dev /root/dev
-exec busybox switch_root /root /bin/bash -c 'rm -rf /job; mkdir /job; tar xf /dev/vdb -C /job; . /job/run'
+busybox mount -t ext4 /dev/vda /disk
+busybox mount --move /dev /disk/dev
+exec busybox switch_root /disk /bin/bash -c 'rm -rf /job; mkdir /job; tar xf /dev/vdb -C /job; . /job/run'
 INIT
     chmod +x "$initrd/init"
     (cd "$initrd" && find . | cpio --quiet -o -H newc) >"$guest/initrd.img"
@@ -51,12 +51,12 @@ INIT
 make_guest() { # by unpacking packages, so that no arm64 code runs outside it
     local root=$guest/root
     rm -rf "$root"
-    mkdir -p "$root"/usr/{bin,sbin,lib} "$root"/opt/sanenv
+    mkdir -p "$root"/usr/{bin,sbin,lib} "$root"/{opt/sanenv,var/guest}
     for name in bin sbin lib; do ln -s usr/$name "$root/$name"; done
     mmdebstrap --quiet --variant=extract --architectures=arm64 --skip=check/qemu,check/empty \
         --include="${packages[*]}" $suite "$root"
     for pair in cc:gcc c++:g++ awk:mawk; do ln -sf "${pair#*:}" "$root/usr/bin/${pair%:*}"; done
-    echo 'root:x:0:0::/root:/bin/bash' >"$root/etc/passwd"
+    echo 'root:x:0:0::/var/guest:/bin/bash' >"$root/etc/passwd"
     printf '#!/bin/sh\nexec python3 -c "%s" "$@"\n' \
         "import sys; sys.path[:1] = '/job/sanenv', '/opt/sanenv/libraries'; import toolchain.__main__" >"$root/usr/bin/sanenv"
     chmod +x "$root/usr/bin/sanenv"
@@ -78,7 +78,7 @@ git -C "$checkout" ls-files -z | tar c -C "$checkout" --null --ignore-failed-rea
 printf '%s\n' "$command" >"$job/command"
 cat >"$job/run" <<'RUN'
 mount -t proc proc /proc; mount -t sysfs sys /sys; busybox ip link set lo up
-export HOME=/root PATH=/usr/bin:/usr/sbin LANG=C.UTF-8 TERM=dumb SANENV_SOURCES=local
+export HOME=/var/guest PATH=/usr/bin:/usr/sbin LANG=C.UTF-8 TERM=dumb SANENV_SOURCES=local
 export UV_OFFLINE=1 UV_FIND_LINKS=/opt/sanenv/wheels
 cd /job/sanenv && bash /job/command </dev/null 2>&1 | cat
 echo "guest status ${PIPESTATUS[0]}"
