@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 
 from toolchain.base.errors import ConfigError
 from toolchain.checks.registry import load_settings
-from toolchain.environment.dependencies import find_test_dependencies, poetry
+from toolchain.environment.dependencies import cibuildwheel, find_test_dependencies, poetry
 from toolchain.environment.dependencies.cibuildwheel import build_settings
 from toolchain.environment.dependencies.search import project_of
 from toolchain.environment.dependencies.spare import providing
@@ -412,6 +412,24 @@ def test_cibuildwheels_build_settings(find, tmp_path):
     assert [note.split(": ")[1].partition(" (")[0] for note in followed.notes[1:]] == [
         *("CXX, setup-args, build-dir", "B", "C", "STATIC_DEPS")
     ]
+
+
+@pytest.mark.parametrize(
+    ("command", "paths"),
+    [
+        ("'pytest -x {project}/a {package}/b/test_b.py'", ["a", "b/test_b.py"]),
+        ("['python -m pytest -c {project}/b/test_b.py \"{project}/a\"']", ["a"]),
+        ("'pytest {project}/a {project}/gone'", []),
+        ("['pytest {project}/a', 'cd {project}/b', 'pytest']", []),
+        ("'python {project}/b/test_b.py'", []),
+        ("'pytest --pyargs a'", []),
+    ],
+)
+def test_the_paths_that_cibuildwheel_tests(find, tmp_path, command, paths):
+    settings = f"[tool.cibuildwheel]\ntest-command = {command}"
+    find({".cibuildwheel.toml": settings, "a/test_a.py": "", "b/test_b.py": ""})
+    found = cibuildwheel.tested_paths(project_of(load_settings(tmp_path)))
+    assert found == [tmp_path / path for path in paths]
 
 
 def test_the_sources_of_a_uv_workspace(find, tmp_path):

@@ -196,3 +196,28 @@ def test_a_repository_is_tested_and_the_line_to_repeat_a_finding_works(tmp_path)
     assert run("test", "--instrument", f"tiny @ {address}")[1]["tests"] == ["test_mine.py::test_large"]
     commit(tmp_path / "tiny", {"tiny.c": "later, and broken"})
     assert run(*shlex.split(finding["reproduce"])[1:])[0] == 1
+
+
+def test_a_release_may_lack_a_module_only_outside_the_tests_of_its_wheels(tmp_path):
+    files = {
+        "tiny.c": MODULE,
+        "py/setup.py": SETUP,
+        "py/pyproject.toml": "tool.cibuildwheel.test-command = 'pytest {project}/unit'",
+        "py/unit/test_unit.py": "import tiny\ndef test_small(): tiny.add(1)",
+        "py/speed/test_speed.py": "import not_shipped",
+        "py/speed/test_whole.py": "def test_it(): pass",
+        "py/unit/broken.py": "import not_shipped",
+    }
+    commit(tmp_path / "tiny", files)
+
+    def run(*args):
+        address = f"git+{(tmp_path / 'tiny').as_uri()}#subdirectory=py"
+        done = sanenv("test", address, "--", *args, cwd=tmp_path)
+        return done.returncode, json.loads((tmp_path / ".sanenv/last/findings.json").read_text())
+
+    status, result = run()
+    assert (status, result["tests"]["passed"], result["tests"]["skipped"]) == (0, 2, 1)
+    assert any("no module not_shipped: speed/test_speed.py" in note for note in result["notes"])
+    assert not result["runs"][0].get("complete")
+    assert run("speed")[0] == 3
+    assert run("-o", "python_files=test_*.py broken.py")[0] == 3

@@ -28,6 +28,7 @@ from toolchain.run.durations import read_durations
 from toolchain.run.folder import RunFolder
 from toolchain.run.launch import Start, launch
 from toolchain.run.pytest_runner import Suite, launch_once, run_suite
+from toolchain.run.releases import wheel_tests
 from toolchain.run.script_runner import script_command, user_variables
 from toolchain.run.slow_options import slow_options
 
@@ -115,6 +116,7 @@ def plan_suite(
         shard=shard,
         durations=read_durations(settings) if shard else {},
         has_arguments=bool(pytest_args),
+        wheel_tests=wheel_tests(settings),
     )
     return Suite(arguments=tuple(arguments), selection=selection), tools
 

@@ -21,6 +21,7 @@ JOURNAL = "journal.jsonl"
 CONFIG = ".sanenv-config"
 ORDERS = ".sanenv-orders"
 MISSING_MODULES = ".sanenv-missing"
+NOT_A_WHEEL_TEST = "not among the tests of the release's wheels"  # begins the reason for a skip
 NOTE_MARK = b"==sanenv== "
 
 # A further pass runs in one or more jobs, each with a folder that holds its copy of the project's tree.
@@ -91,6 +92,9 @@ class Orders(Message):
     shared_seconds: float = 0  # what shared fixtures took in the plain pass
     has_arguments: bool = True
     spare_modules: tuple[str, ...] = ()  # those that sanenv installs if a test misses them
+    wheel_tests: tuple[
+        str, ...
+    ] = ()  # if there are any, a file outside them is skipped when it lacks a module
     extra: dict[str, Any] = {}  # for a check's own plugin
 
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from toolchain.base.errors import ConfigError
-from toolchain.base.home import store_root
 from toolchain.environment.dependencies.pytest_settings import pytest_settings
 from toolchain.recipe.settings import Settings
+from toolchain.run.releases import is_release
 
 _TRACING = re.compile(r"--cov(=.*)?")
 _ROUNDS = {"--benchmark-enable", "--benchmark-only", "--codspeed"}
@@ -42,7 +42,7 @@ def slow_options(settings: Settings, arguments: Sequence[str]) -> SlowOptions:
     if not off:
         return SlowOptions()
     words, what = sum(off.values(), ()), f"{' and '.join(off)}, from addopts in {file}"
-    if settings.project.is_relative_to((store_root() / "releases").resolve()):
+    if is_release(settings):
         return SlowOptions(words, (f"switched off, to save time: {what}",))
     return SlowOptions(
         notes=(f"time goes on {what}; to switch that off: sanenv test -- {shlex.join(words)}",)

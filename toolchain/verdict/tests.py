@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from toolchain.findings.model import Problem, Result, TestCounts
+from toolchain.probe.protocol import NOT_A_WHEEL_TEST, NotCollected
 from toolchain.record import progress
 from toolchain.record.model import Attempt, Record
 from toolchain.verdict.adding import added, some
@@ -19,7 +20,22 @@ _MISSING_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 def rule(record: Record, result: Result) -> Result:
     counts = _counts(record)
-    return added(replace(result, tests=counts), _problems(record, counts))
+    return added(replace(result, tests=counts), [*_problems(record, counts), *_notes(record)])
+
+
+def dispensed_with(record: Record) -> list[NotCollected]:
+    return [
+        one for one in record.not_collected if one.outcome == "skipped" and NOT_A_WHEEL_TEST in one.message
+    ]
+
+
+def _notes(record: Record) -> Iterator[str]:
+    if left := dispensed_with(record):
+        missing = sorted({name for one in left for name in _MISSING_MODULE.findall(one.message)})
+        yield (
+            f"not run, as there is no module {some(missing)}: {some(sorted({one.test for one in left}))} "
+            "(the release does not test its wheels with these)"
+        )
 
 
 def _counts(record: Record) -> TestCounts:

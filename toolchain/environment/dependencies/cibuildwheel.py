@@ -7,6 +7,8 @@ import os
 import platform
 import re
 from collections.abc import Collection, Iterator
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from toolchain.environment.dependencies.documents import Table, Words, toml_file
@@ -31,6 +33,8 @@ _UNDOES = re.compile(
 _UNDOES_WITHIN = re.compile(
     r"(?i:sanitiz)|CMAKE_\w+_COMPILER|TOOLCHAIN_FILE|--(native|cross)-file|--zig|--target\b"
 )
+_PYTEST_CALL = re.compile(r"(python3? (-\w+ )*-m )?pytest (?P<arguments>[^&;|\n]*)")
+_TAKE_A_PATH = {"-c", "--config-file", "--rootdir", "--confcutdir", "--ignore", "--ignore-glob", "--deselect"}
 _ABSOLUTE_PATH = re.compile(r"(?:^|[\s=:,;]|-[IL])(/(?!/)[^\s:,;]*)")
 
 
@@ -113,9 +117,27 @@ def keys_not_followed(project: Project, values: SettingsFile) -> list[str]:
     ]
 
 
+def tested_paths(project: Project) -> list[Path]:
+    """What `test-command` gives to pytest. Nothing, unless it is one plain call whose every path is here."""
+    commands: list[str] = []
+    for layer in (layer for layer in _layers(project) if "test-command" in layer.content):
+        given = layer.get("test-command", Words)
+        inherited = commands if layer.table("inherit").get("test-command", str, "none") != "none" else []
+        commands = [*inherited, *([given] if isinstance(given, str) else given)]
+    call = _PYTEST_CALL.fullmatch(" && ".join(commands).strip())
+    words = split_words(call["arguments"], "cibuildwheel's test-command") if call else []
+    paths = [
+        Path(word.replace("{project}", str(project.folder)).replace("{package}", str(project.package)))
+        for before, word in pairwise(["", *words])
+        if word.startswith(("{project}", "{package}")) and before not in _TAKE_A_PATH
+    ]
+    return [path.resolve() for path in paths] if all(map(Path.exists, paths)) else []
+
+
 def _layers(project: Project) -> list[Table]:
-    own_file = toml_file(project.package / "cibuildwheel.toml").table("tool", "cibuildwheel")
-    general = project.tool("cibuildwheel") or own_file
+    own_files = (toml_file(project.package / name) for name in ("cibuildwheel.toml", ".cibuildwheel.toml"))
+    own, hidden = (file.table("tool", "cibuildwheel") for file in own_files)
+    general = project.tool("cibuildwheel") or own or hidden
     abi = project.python.replace(".", "") + "t" * project.free_threaded
     identifier = f"cp{abi}-manylinux_{platform.machine()}"
     overrides = [table for table in general.tables("overrides") if _selects(table, identifier)]

@@ -1,22 +1,24 @@
-"""Ends the session early when a test lacks a module that sanenv can install, so that the suite need not run twice."""
+"""A test lacks a module. If sanenv can install it, the session ends early, so that the suite need not run twice."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Generator
+from typing import Any
 
 import pytest
 
 from .. import process
-from ..protocol import MISSING_MODULES
+from ..protocol import MISSING_MODULES, NOT_A_WHEEL_TEST, Orders
+from .selection import has_named_paths
 
 _MISSING = re.compile(r"No module named '([\w.]+)'")
 
 
 class MissingModules:
-    def __init__(self, installable: Collection[str]) -> None:
-        self.installable = installable
+    def __init__(self, orders: Orders) -> None:
+        self.installable, self.wheel_tests = orders.spare_modules, orders.wheel_tests
         self.session: pytest.Session | None = None
         self.has_any = False
 
@@ -26,6 +28,27 @@ class MissingModules:
             self.has_any = True
             with open(os.path.join(process.folder, MISSING_MODULES), "a") as listing:
                 listing.write("".join(f"{name}\n" for name in names))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        outcome = yield
+        report = outcome.get_result()
+        if (
+            report.failed
+            and self._is_dispensable(collector)
+            and (lacks := _MISSING.search(report.longreprtext))
+        ):
+            self.look_at(report.longreprtext)
+            reason = str(collector.path), 0, f"{NOT_A_WHEEL_TEST}: {lacks[0]}"
+            outcome.force_result(pytest.CollectReport(collector.nodeid, "skipped", reason, []))
+
+    def _is_dispensable(self, collector: pytest.Collector) -> bool:
+        return (
+            bool(self.wheel_tests)
+            and isinstance(collector, pytest.Module)
+            and not has_named_paths(collector.config)
+            and not any(map(collector.path.resolve().is_relative_to, self.wheel_tests))
+        )
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:

@@ -40,7 +40,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         return
     orders = Orders(**marshal.loads(Path(process.folder, ORDERS).read_bytes()))
     tracker = Tracker("pytest", second_run=orders.second_run)
-    missing = MissingModules(orders.spare_modules)
+    missing = MissingModules(orders)
     parts = [
         missing,
         *(Tracking(tracker), Selection(orders), Suites(), _Housekeeping(orders, tracker)),

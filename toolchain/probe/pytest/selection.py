@@ -20,6 +20,10 @@ def plain_id(test: str, collected: Container[str]) -> str:
     return test.rpartition("@")[0] if test not in collected and "@" in test else test
 
 
+def has_named_paths(config: pytest.Config) -> bool:
+    return getattr(getattr(config, "args_source", None), "name", "ARGS") == "ARGS"
+
+
 class Selection:
     def __init__(self, orders: Orders) -> None:
         self.orders = orders
@@ -74,8 +78,7 @@ class Selection:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         config = session.config
         # Paths from the project's settings are its whole suite; paths from the command line may not be.
-        source = getattr(getattr(config, "args_source", None), "name", "ARGS")
-        given = source == "ARGS" and self.orders.has_arguments
+        given = has_named_paths(config) and self.orders.has_arguments
         option = config.option
         narrowed = (
             self.deselected or given or bool(option.ignore or option.ignore_glob or getattr(option, "lf", 0))
@@ -88,6 +91,6 @@ class Selection:
             suite=self.suite[:16],
             narrowed=narrowed,
             root=str(config.rootpath),
-            by_path=not (option.pyargs or (source == "ARGS" and not self.orders.has_arguments)),
+            by_path=not (option.pyargs or (has_named_paths(config) and not self.orders.has_arguments)),
         )
         journal.write(selected)
