@@ -145,6 +145,35 @@ def test_wheels_beside_a_correct_extension_are_quiet(own_copy):
     assert any(not module["instrumented"] and "numpy" in module["path"] for module in run.json["modules"])
 
 
+def test_a_leak_through_a_system_library_names_the_projects_caller(own_copy):
+    own_copy.edit(
+        "setup.py", "ext_modules=[", 'ext_modules=[Extension("packer", ["packer.c"], libraries=["z"]),'
+    )
+    own_copy.write(
+        "packer.c",
+        """\
+        #include <Python.h>
+        #include <zlib.h>
+        static PyObject *begin(PyObject *self, PyObject *ends) {
+            z_stream stream = {0};
+            deflateInit(&stream, 1);
+            return PyLong_FromLong(ends == Py_True ? deflateEnd(&stream) : 0);
+        }
+        static PyMethodDef methods[] = {{"begin", begin, METH_O}, {0}};
+        static PyModuleDef module = {PyModuleDef_HEAD_INIT, "packer", 0, 0, methods};
+        PyMODINIT_FUNC PyInit_packer(void) { return PyModuleDef_Init(&module); }
+        """,
+    )
+    run = own_copy.test_code("""
+        import packer
+        def test_ended(): packer.begin(True)
+        def test_not_ended(): packer.begin(False)
+        """)
+    assert run.tests_by_function() == {"begin": {"test_not_ended"}}, run
+    assert run.finding("begin")["line"] == 5
+    assert run.finding("begin")["aliases"]  # the id of its shorter stack, which a baseline may hold
+
+
 def test_the_locals_of_finished_calls_hide_no_leak(planted):
     run = planted.test_code("""
         class Ticket: pass

@@ -149,7 +149,9 @@ def _survey(
         return is_in_copy or any(".so" in name for name, _ in recorded_files(distributions[package]))
 
     files_seen = {path: elf.inspect(path, workspace.interpreter.recipe.runtime) for path in modules}
+    needed = {name for seen in files_seen.values() for name in seen.needed}
     return Built(
+        linked=tuple(sorted(needed - set(map(os.path.basename, modules)))),
         rust_modules=tuple(path for path, seen in files_seen.items() if seen.has_rust),
         is_all_rust=all(seen.has_rust and not seen.has_ubsan for seen in files_seen.values()),
         modules=tuple(modules),

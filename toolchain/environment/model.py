@@ -69,6 +69,7 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
 
     modules: tuple[str, ...] = ()  # the project's own ELF files
     rust_modules: tuple[str, ...] = ()  # those of them with Rust code
+    linked: tuple[str, ...] = ()  # the names of the other libraries that they link
     is_all_rust: bool = False  # no C or C++ in them has UBSan
     names: tuple[str, ...] = ()  # its top-level import names
     files: tuple[str, ...] = ()  # its installed files, relative to site-packages

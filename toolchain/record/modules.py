@@ -24,15 +24,8 @@ def inspect_modules(paths: Iterable[str], description: Description) -> tuple[Loa
             is_extension=file.is_extension,
             has_lines=file.has_lines,
             system_libraries=tuple(
-                name for name in file.needed if module_name(name) not in listed and not _is_runtime(name)
+                name for name in file.needed if module_name(name) not in listed and not known.is_runtime(name)
             ),
         )
         for path, file in found.items()
-    )
-
-
-def _is_runtime(library: str) -> bool:
-    """The sanitizers intercept these, or are these."""
-    return any(
-        names.match(library) for names in (known.SYSTEM_MODULE, known.SANITIZER_MODULE, known.PYTHON_MODULE)
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from toolchain.environment.model import Environment
+from toolchain.findings.vocabulary import known
 from toolchain.recipe.profiles import Resolved
 
 Watchers = dict[str, dict[str, Any]]
@@ -18,7 +19,8 @@ def plain_watchers(environment: Environment, profile: Resolved, of_checks: Watch
         "bad_alloc": {},
     }
     if sees_objects:
-        watchers |= {"api_rules": {}, "numpy_arrays": {}, "wheel_stacks": {}}
+        linked = [name for name in environment.built.linked if not known.is_runtime(name)]
+        watchers |= {"api_rules": {}, "numpy_arrays": {}, "wheel_stacks": {"linked": linked}}
     watchers |= of_checks
     # Last, so that it sees what the others leave behind.
     if "leak" in recipe.sanitizers and profile.detects_leaks and sees_objects:

@@ -124,3 +124,8 @@ CRATE_FILE = re.compile(r"/registry/src/[^/]+-[0-9a-f]{16}/|/git/checkouts/[^/]+
 VENDORED = re.compile(
     r"(?i)(?:^|/)(?:third[-_]?party|3rd[-_]?party|_?vendor(?:ed)?|extern(?:als?)?|_?deps|subprojects)/([^/.]+)"
 )
+
+
+def is_runtime(library: str) -> bool:
+    """The sanitizers intercept these, or are these."""
+    return any(names.match(library) for names in (SYSTEM_MODULE, SANITIZER_MODULE, PYTHON_MODULE))

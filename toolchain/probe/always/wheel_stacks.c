@@ -1,7 +1,7 @@
-/* ASan records an allocation's stack by following frame pointers, and so stops at the first function of a wheel that
-   was built without them. Where the project's code lies beyond, this has ASan record the stack again, from a chain
-   that is made up of the true return addresses. Unwind tables are too slow to read each time, so each return address
-   is remembered with the size of its frame. Code for aarch64 keeps its frame pointers. */
+/* ASan records an allocation's stack by following frame pointers, and so stops at the first function of a wheel, or
+   of a system library, that was built without them. Where the project's code lies beyond, this has ASan record the
+   stack again, from a chain that is made up of the true return addresses. Unwind tables are too slow to read each
+   time, so each return address is remembered with the size of its frame. Code for aarch64 keeps its frame pointers. */
 #include "code.h"
 
 #include <sys/mman.h>

@@ -1,19 +1,25 @@
-"""Carries allocation stacks through wheels that have no frame pointers, to the project's code that called them."""
+"""Carries allocation stacks through wheels and libraries without frame pointers, to the project's code beyond."""
+
+import os
 
 from .. import _native
 from ..watchers import Watcher
 
 
 class WheelStacks(Watcher):
-    def __init__(self) -> None:
+    def __init__(self, linked: list[str]) -> None:
+        self.linked = linked
         self.owners: set[bool] = set()
 
     def module_loaded(self, path: str, is_own: bool) -> None:
-        if is_own or "/site-packages/" in path:
-            self.owners.add(is_own)
-            if len(self.owners) == 2:
-                _native.mend_stacks()
+        if not is_own and "/site-packages/" not in path:
+            if os.path.basename(path) not in self.linked:
+                return
+            _native.note_library(os.fsencode(path))
+        self.owners.add(is_own)
+        if len(self.owners) == 2:
+            _native.mend_stacks()
 
 
-def watcher(options: object) -> Watcher:
-    return WheelStacks()
+def watcher(options: dict[str, list[str]]) -> Watcher:
+    return WheelStacks(options.get("linked", []))

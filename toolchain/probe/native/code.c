@@ -75,6 +75,14 @@ PyObject *calls_as_tuple(const uintptr_t *returns, int most) {
     return tuple;
 }
 
+static PyObject *add_module(Module module) {
+    int is_own = module.owner == PROJECT_CODE;
+    if (project_module_count + other_module_count == MOST_MODULES) return PyErr_Format(PyExc_OverflowError, "too many modules");
+    int earlier = __atomic_fetch_add(is_own ? &project_module_count : &other_module_count, 1, __ATOMIC_RELAXED);
+    module_table[is_own ? earlier : MOST_MODULES - 1 - earlier] = module;
+    Py_RETURN_NONE;
+}
+
 /* note_module(the path by which it was loaded, its real path, whether it is the project's) */
 static PyObject *note_module(PyObject *self, PyObject *args) {
     const char *path, *real;
@@ -82,13 +90,17 @@ static PyObject *note_module(PyObject *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "yyp", &path, &real, &is_own)) return NULL;
     Owner owner = is_own ? PROJECT_CODE : strstr(path, "/lib-dynload/") ? STANDARD_CODE : WHEEL_CODE;
     if (owner == WHEEL_CODE && !strstr(path, "/site-packages/")) Py_RETURN_NONE;
-    if (project_module_count + other_module_count == MOST_MODULES) return PyErr_Format(PyExc_OverflowError, "too many modules");
     Module module = {code_of_module(path), owner, 0};
     for (size_t i = strlen(real); i-- && (slashes += real[i] == '/') < 2;) module.name_hash = mixed(module.name_hash, real[i]);
-    int earlier = __atomic_fetch_add(is_own ? &project_module_count : &other_module_count, 1, __ATOMIC_RELAXED);
-    module_table[is_own ? earlier : MOST_MODULES - 1 - earlier] = module;
-    Py_RETURN_NONE;
+    return add_module(module);
 }
 
-static PyMethodDef methods[] = {{"note_module", note_module, METH_VARARGS, NULL}, {0}};
+/* One of the system's that the project links. It counts as a wheel's code. */
+static PyObject *note_library(PyObject *self, PyObject *args) {
+    const char *path;
+    return PyArg_ParseTuple(args, "y", &path) ? add_module((Module){code_of_module(path), WHEEL_CODE, 0}) : NULL;
+}
+
+static PyMethodDef methods[] = {
+    {"note_module", note_module, METH_VARARGS, NULL}, {"note_library", note_library, METH_VARARGS, NULL}, {0}};
 EXPORT_METHODS(methods)
