@@ -39,6 +39,14 @@ def test_progress_and_the_slowest_files(tmp_path):
     assert slowest.startswith("slowest: worse.c 90 s, slow.c 25 s (") and "light-files" in slowest
 
 
+def test_a_slow_crate_gets_no_advice_that_is_for_files(tmp_path):
+    rows = (
+        ("started", 0, tmp_path, "engine", "engine", ""),
+        ("compiled", 70, tmp_path, "engine", "engine", ""),
+    )
+    assert list(describe_work(record_of(tmp_path, *rows).events()))[1] == "slowest: engine 70 s"
+
+
 @pytest.mark.parametrize("line", ["{}", "{}(member.o)", "({})member.o", "-lcore ({})"])
 def test_each_linker_names_an_archive_in_its_own_way(tmp_path, line):
     (tmp_path / "libcore.a").touch()

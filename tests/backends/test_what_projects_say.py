@@ -134,3 +134,12 @@ def test_rust_that_a_script_builds_has_assertions_and_still_wraps(tmp_path):
     run = project.sanenv("run", "--", "python", "-c", "import sample; assert sample.value() == 7")
     assert run.status == 0, run
     assert "not checked by UBSan" in run.notes and "not instrumented" not in run.notes
+
+
+def test_a_requirement_that_cannot_be_met_is_refused_before_the_build(tmp_path):
+    project = project_with(
+        tmp_path, pyproject="project = {name = 'sample', version = '1'}\ndependency-groups.test = ['six<0']"
+    )
+    run = project.test()
+    assert (run.status, "building the project" in run.stderr) == (3, False), run
+    assert "could not install the test dependencies" in run.stderr and "SANENV_TEST_REQUIRES" in run.stderr

@@ -24,6 +24,7 @@ from toolchain.environment.releases.repositories import check_out
 from toolchain.environment.suspects.building import Suspects, instrument_suspects, nothing_to_check
 from toolchain.environment.suspects.choosing import installed_in
 from toolchain.environment.venvs import local, metadata
+from toolchain.environment.venvs.filling import refuse_impossible
 from toolchain.environment.venvs.venv import Venv, recorded_files
 from toolchain.interpreter.ccache import say_statistics
 
@@ -59,6 +60,8 @@ def install_project(workspace: Workspace, wanted: Wanted, locked: Locked, *, reb
         is_built = backends.is_package(workspace.package_copy) and not runs_in_place(workspace.settings)
         if is_built and declared not in needs.instrumented_names:
             kept = None if rebuild or values.editable else next(work.glob("wheel/*.whl"), None)
+            if declared and not (shares_venv or values.before_build or (work / "wheel").exists()):
+                refuse_impossible(venv, needs.lines, [declared, *needs.instrumented_names], locked)
             wheels.append(wheel := kept or _build(builder, work, locked))
             project = [metadata.wheel_name(wheel)]
             extras = [*wanted.extras, *metadata.extras_named_in(needs.lines, project[0])]

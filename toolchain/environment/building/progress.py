@@ -56,14 +56,13 @@ def describe_work(events: Sequence[Event]) -> Iterator[str]:
     reused = sum(event.kind == "reused" for event in events)
     if compiled or reused:
         yield f"compiled {_files(len(compiled))}" + (f"; {reused} had not changed" if reused else "")
-    slowest = sorted(compiled, key=lambda event: -event.seconds)[:5]
-    named = [
-        f"{os.path.basename(each.source)} {each.seconds} s"
-        for each in slowest
-        if each.seconds >= _SLOW_SECONDS
-    ]
-    if named:
-        yield f"slowest: {', '.join(named)} (the setting light-files builds a file sooner, without UBSan)"
+    slow = (event for event in compiled if event.seconds >= _SLOW_SECONDS)
+    if slowest := sorted(slow, key=lambda event: -event.seconds)[:5]:
+        named = ", ".join(f"{os.path.basename(each.source)} {each.seconds} s" for each in slowest)
+        has_file = any("." in each.source for each in slowest)  # a crate has none, and no lighter build
+        yield (
+            f"slowest: {named}" + " (the setting light-files builds a file sooner, without UBSan)" * has_file
+        )
 
 
 def _files(count: int) -> str:

@@ -8,11 +8,19 @@ from toolchain.base.console import step
 from toolchain.base.errors import SetupError
 from toolchain.base.files import fingerprint, write_atomic
 from toolchain.environment.dependencies.model import Plugin
-from toolchain.environment.dependencies.names import package_in
+from toolchain.environment.dependencies.names import package_in, requirement_in
 from toolchain.environment.lockfile import Locked
+from toolchain.environment.venvs import local
 from toolchain.environment.venvs.venv import Venv
 
 _WHAT = "the test dependencies"
+
+
+def refuse_impossible(venv: Venv, needed: Sequence[str], own: Sequence[str], locked: Locked) -> None:
+    """Said before the first build, which may be long. Only of requirements that the index alone decides."""
+    is_plain = all((one := requirement_in(line)) and not one.url for line in needed)
+    if is_plain and set(needed) - {"pytest"} and not local.divert(needed, venv.workspace)[1]:
+        venv.install(needed, _WHAT, without=own, pins=locked.packages, dry_run=True)
 
 
 def install_dependencies(

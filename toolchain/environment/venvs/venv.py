@@ -19,6 +19,11 @@ from toolchain.environment.venvs import local
 from toolchain.environment.venvs.bytecode import borrow_bytecode, other_site_packages
 from toolchain.environment.venvs.probe import install_probe
 
+_CHOOSE_YOURSELF = (
+    "To choose them yourself, set test-requires in [tool.sanenv], or as in: "
+    "SANENV_TEST_REQUIRES='NAME NAME==VERSION' sanenv test ..."
+)
+
 
 class Venv:
     def __init__(self, workspace: Workspace, path: Path) -> None:
@@ -71,15 +76,18 @@ class Venv:
         *,
         without: Collection[str] = (),
         pins: Mapping[str, str] | None = None,
+        dry_run: bool = False,
     ) -> None:
         """`without` are the project's own packages, which no dependency may bring as a wheel."""
         if not lines:
             return
         constraints = [f"{name}=={version}" for name, version in (pins or {}).items()]
         arguments = ["pip", "install", *self.arguments(lines, without, constraints)]
-        remedy = "To choose them yourself, set test-requires in [tool.sanenv]." if "test" in what else ""
+        remedy = _CHOOSE_YOURSELF if "test" in what else ""
         before = set(self.distributions().values())
-        self.uv(*arguments, failure=f"could not install {what}", remedy=remedy)
+        self.uv(*arguments, *["--dry-run"] * dry_run, failure=f"could not install {what}", remedy=remedy)
+        if dry_run:
+            return
         if self.damage():  # uv trusts its cache
             self.uv(*arguments, "--reinstall", "--refresh", "--no-cache", failure=f"could not install {what}")
             return
