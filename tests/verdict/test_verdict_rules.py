@@ -75,12 +75,14 @@ class TestTests:
         result = judge(record(RUNNER, again, attempts=attempts, observations=(first, second)))
         assert (result.tests.passed, result.tests.failed, result.findings[0].count) == (1, 0, 1)
 
-    def test_one_that_measures_memory_gets_a_hint(self):
+    def test_one_that_measures_memory_or_time_gets_a_hint(self):
         def notes(failure):
             return judge(record(attempts=[passed(outcome="failed", failure=failure)])).notes
 
         assert "quarantine" in notes("assert usage.ru_maxrss < limit")[0]
-        assert not notes("assert discuss() == 2")
+        assert "time limit" in notes("\nE   Failed: Timeout (>5.0s) from pytest-timeout.\nAll traceback")[0]
+        assert "time limit" in notes("E       hypothesis.errors.DeadlineExceeded: Test took 310.2ms")[0]
+        assert not notes("assert discuss() == 2") and not notes("E   TimeoutError: no answer")
 
 
 class TestModules:
