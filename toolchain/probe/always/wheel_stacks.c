@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unwind.h>
 
-enum { MOST_FRAMES = 48, KNOWN_BITS = 18, VARIABLE_SIZE = 0, LARGEST_FRAME = 1 << 12 };
+enum { MOST_FRAMES = 48, KNOWN_BITS = 18, VARIABLE_SIZE = 0, NO_SIZE_YET = 1, LARGEST_FRAME = 1 << 12 };
 typedef struct { uint64_t address : 48, words : 13, owner : 3; } __attribute__((aligned(8))) Known;
 typedef struct { int depth, in_wheel, is_wanted; NativeFrame records[MOST_FRAMES]; uintptr_t stack_pointer; } Walk;
 
@@ -27,7 +27,7 @@ static inline int add_frame(Walk *walk, uintptr_t address, Owner owner) {
 
 static void learn(uintptr_t address, size_t words, Owner owner) {
     Known old = *known_at(address);
-    int varies = words >= LARGEST_FRAME || (old.address == address && old.words != words);
+    int varies = words >= LARGEST_FRAME || (old.address == address && old.words != words && old.words != NO_SIZE_YET);
     *known_at(address) = (Known){address, varies ? VARIABLE_SIZE : words, owner};
 }
 
@@ -42,7 +42,7 @@ static _Unwind_Reason_Code unwind_frame(struct _Unwind_Context *context, void *a
     }
     walk->stack_pointer = stack_pointer;
     if (add_frame(walk, address, owner_of(address))) return _URC_NO_REASON;
-    if (known_at(address)->address != address) *known_at(address) = (Known){address, 1, owner_of(address)};
+    if (known_at(address)->address != address) *known_at(address) = (Known){address, NO_SIZE_YET, owner_of(address)};
     return _URC_END_OF_STACK;
 }
 
@@ -52,7 +52,7 @@ static inline int walk_known_frames(Walk *walk, const uintptr_t *slot) {
         Known frame = *known_at(*slot);
         if (frame.address != *slot) return 0;
         if (!*slot || !add_frame(walk, *slot, frame.owner)) return 1;
-        if (frame.words <= 1) return 0;
+        if (frame.words <= NO_SIZE_YET) return 0;
         slot += frame.words;
     }
 }
