@@ -20,6 +20,10 @@ FAULTS = {
     "cut_message_leaks": ({"leak"}, "faulty.parse("),
     "error_ignored": ({"system-error"}, "faulty.half("),
     "untested_item": ({"segv"}, "faulty.first([])"),
+    "overflows_then_runs_on": ({"signed-integer-overflow"}, "faulty.room(2**31 - 1)"),
+    "overflows_if_granted": ({"signed-integer-overflow"}, "faulty.twice(2**30)"),
+    "largest_is_error": ({"system-error"}, "faulty.seek(2**64 - 1)"),
+    "overflows_then_starves": ({"signed-integer-overflow"}, "faulty.reserve(2**31 - 1)"),
     "text_borrowed": ({"heap-use-after-free"}, "''.join("),
 }
 FAULTY, SOUND = ("--", "tests/test_faulty.py"), ("--", "tests/test_sound.py")
@@ -57,6 +61,8 @@ def test_a_finding_names_the_varied_test_and_its_other_places(faults):
     assert faults.tests_by_function()["offset_unchecked"] == {"Functions::test_byte_at"}
     assert faults.tests_by_function()["untested_item"] == set()
     assert "second_of_bare" in str(faults.finding("initial_of_bare")["variants"])
+    assert "largest_is_error_too" in str(faults.finding("largest_is_error")["variants"])
+    assert faults.finding("overflows_then_runs_on")["details"]["varied"].endswith("keeps running")
 
 
 def test_workers_and_jobs_give_the_same_findings(project, faults):
@@ -117,7 +123,7 @@ def test_correct_code_is_clean_and_the_plain_pass_unchanged(twins):
     assert twins.json["misuse"]["calls"] > 500
 
 
-def test_raw_addresses_are_left_and_named(twins):
+def test_only_raw_addresses_are_left_and_they_are_named(twins):
     left = {one["callable"]: one["reason"] for one in twins.json["misuse"]["left"]}
     assert left == dict.fromkeys(["sound.peek", "sound.peek_untested"], "takes a raw address")
 

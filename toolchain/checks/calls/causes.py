@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
@@ -15,6 +16,9 @@ from toolchain.record.model import Record
 
 _WORST_FIRST = ("runtime", "address", "thread", "python", "undefined", "leak")
 _OF_LIFETIME = ("heap-use-after-free", "double-free")  # seldom of one cause with a fault of another kind
+_BY_NUMBER = (" number", " huge")  # how a cause ends
+_PARTICULAR = (*_BY_NUMBER, " answers")
+_SLOT = re.compile(r"argument \S+|the value")
 _OF_THE_LIBRARY = "within the binding library, with no code of the project involved"
 
 
@@ -77,6 +81,10 @@ def _keys(reports: list[Report]) -> Iterator[Hashable]:
     sort = _sort(reports)
     if cause:
         yield cause, is_leak
+    if "returned NULL without" in reports[0].message and cause.endswith(_PARTICULAR):
+        # No stack shows the helper that failed silently. Its callers all do, for the same particular value.
+        frame = place(reports[0])
+        yield frame and frame.file, _SLOT.sub("", str(reports[0].details.get("varied")))
     for report in reports[:1] if is_leak else reports:
         frame = place(report)
         if frame and (is_leak or report.kind == "panic" or _is_in_lambda(report)):
@@ -88,7 +96,7 @@ def _keys(reports: list[Report]) -> Iterator[Hashable]:
 
 
 def _is_by_number(report: Report) -> bool:
-    return str(report.details.get("cause", "")).endswith((" number", " huge"))
+    return str(report.details.get("cause", "")).endswith(_BY_NUMBER)
 
 
 def _is_stray(report: Report) -> bool:

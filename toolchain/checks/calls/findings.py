@@ -28,6 +28,7 @@ from toolchain.verdict.passes import machinery_failed
 _RUST_CALL = re.compile(r"^ +\d+: (.+)(?:\n +at (.+))?$", re.MULTILINE)
 _PRIVATE = re.compile(r"\._[^\W_]|^import _", re.MULTILINE)
 _PANICKED_AT = re.compile(r"panicked at (\S+?:\d+(?::\d+)?)")
+_RUNS_ON = "; after the report, the script keeps running"
 
 
 class Shown(NamedTuple):
@@ -48,12 +49,13 @@ def shown(record: Record, check: str) -> list[Shown]:
         script = planned[ran.number]
         reports = [seen.report for seen in by_process[ran.process] if not excuse(seen, own)]
         reports += _python_errors(ran, own)
-        result.append(Shown(script, ran, [_labelled(one, script, check, record) for one in reports]))
+        varied = script.varied + _RUNS_ON * (ran.ending == "hung" and not script.varied.endswith(_RUNS_ON))
+        result.append(Shown(script, ran, [_labelled(one, script, varied, check, record) for one in reports]))
     return result
 
 
-def _labelled(report: Report, script: ScriptPlanned, check: str, record: Record) -> Report:
-    more = {"script": script.text, "varied": script.varied, "callable": script.callable, **script.details}
+def _labelled(report: Report, script: ScriptPlanned, varied: str, check: str, record: Record) -> Report:
+    more = {"script": script.text, "varied": varied, "callable": script.callable, **script.details}
     if (
         report.kind == "leak" and not place(report) and "untraversed" not in report.details
     ):  # of an object that the script made

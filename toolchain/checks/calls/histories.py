@@ -101,8 +101,8 @@ class Slice:
             return code(path.removeprefix("builtins."))
         if kind == "object":
             return self._object(data[0], data[1], trace, user, depth)
-        if kind == "code" and data.startswith("numpy."):
-            self.names.modules.add("numpy")
+        if kind == "code" and data.startswith(("numpy.", "scipy.sparse.")):
+            self.names.modules.add("numpy" if data.startswith("numpy.") else "scipy.sparse")
         return Value(kind, data, tuple(self._value(item, trace, user, depth) for item in items))
 
     def _object(self, number: int, key: str, trace: Trace, user: Entry, depth: int) -> Value:

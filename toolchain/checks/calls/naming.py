@@ -27,6 +27,7 @@ class Names:
             *packages,
             *STANDARD_MODULES,
             "numpy",
+            "scipy",
             "self",
             "other",
             *(m.partition(".")[0] for m in self.modules),

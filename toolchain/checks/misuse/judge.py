@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from toolchain.checks.calls.causes import one_per_cause
 from toolchain.checks.calls.findings import Shown, accounted, shown, with_findings
-from toolchain.checks.misuse.inside.events import BARE_IN_PYBIND11, PASS, Explored, Planned
+from toolchain.checks.misuse.inside.events import BARE_IN_PYBIND11, PASS, Explored, Planned, Suspect
 from toolchain.findings.model import Problem, Result
 from toolchain.probe.trials.events import Uncontained
 from toolchain.record.model import Record
@@ -53,8 +53,11 @@ def _remarks(
     explained = {one.script.callable for one in scripts if one.reports}
     if exits := sorted({name for job in jobs for name in job.exits} - explained):
         yield f"not counted, since no report came with it: a made-up call of {some(exits)} ended the process"
+    starved = {one.callable for one in own.events(Suspect) if one.was_starved} - explained
+    if starved:
+        yield f"not counted, since it dies only when memory is refused (see --error-paths): {some(sorted(starved))}"
     unsteady = {name for job in jobs for name in job.unsteady} | {
         one.script.callable for one in scripts if not one.reports
     }
-    if unsteady := unsteady - explained:
+    if unsteady := unsteady - explained - starved:
         yield f"not counted, since it went wrong among other made-up calls but not by itself: {some(sorted(unsteady))}"

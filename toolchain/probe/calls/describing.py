@@ -95,6 +95,8 @@ class Describer:
             return self._code(f"array.array({value.typecode!r}, {{}})", depth, value[:_MOST_ITEMS].tolist())
         if key == "numpy.ndarray" or "numpy.generic" in bases:
             return self._array(value, depth)
+        if "scipy.sparse._base._spbase" in bases and max(value.shape) ** 2 <= _LONGEST:
+            return self._code(f"scipy.sparse.{kind.__name__}({{}})", depth, value.toarray())
         if key in _BY_REPR and type(getattr(value, "tzinfo", None)).__name__ in ("NoneType", "timezone"):
             text, module = repr(value), key.partition(".")[0]
             text = text if module == "builtins" or text.startswith(f"{module}.") else f"{module}.{text}"

@@ -16,6 +16,7 @@ from .. import _native, journal, process
 from ..protocol import ProbeFailed
 
 _TICK = 0.1
+_MOST_LOG = 1 << 20
 
 
 class Parent:
@@ -70,6 +71,28 @@ class Fork:
                 self._reap(os.WNOHANG)
         line, _, self._unread = self._unread.partition(b"\n")
         return line.decode() if line.startswith(b"!") else marshal.loads(bytes.fromhex(line.decode()))
+
+    @property
+    def log_path(self) -> str:
+        return f"{process.config.logs}/python.{self.pid}.log"
+
+    def log(self, start: int, end: int | None = None) -> str:
+        with suppress(FileNotFoundError), open(self.log_path, "rb") as stream:
+            stream.seek(start)
+            return stream.read(min(end - start, _MOST_LOG) if end else _MOST_LOG).decode("utf-8", "replace")
+        return ""
+
+    def is_asleep(self) -> bool:
+        return self._state()[0] in (b"S", b"T")
+
+    def cpu_seconds(self) -> float:
+        return sum(map(int, self._state()[11:13])) / os.sysconf("SC_CLK_TCK")
+
+    def _state(self) -> list[bytes]:
+        """The fields of its stat file that follow its name."""
+        with suppress(OSError), open(f"/proc/{self.pid}/stat", "rb") as stream:
+            return stream.read().rpartition(b")")[2].split()
+        return [b"X"]
 
     def _reap(self, options: int) -> None:
         if self.status is None and (ended := os.waitpid(self.pid, options))[0]:

@@ -79,6 +79,42 @@ static PyObject *untested_item(PyObject *module, PyObject *items) {
     return Py_NewRef(PySequence_Fast_ITEMS(items)[0]);
 }
 
+/* In these two a sum overflows. What follows never ends, or asks for more memory than a trial is granted. */
+static PyObject *overflows_then_runs_on(PyObject *module, PyObject *args) {
+    int width;
+    if (!PyArg_ParseTuple(args, "i", &width)) return NULL;
+    if (width < 0) return PyErr_Format(PyExc_ValueError, "negative");
+    volatile size_t needed = (size_t)(width + 1), size = 1;
+    while (size < needed) size *= 2;
+    return PyLong_FromSize_t(size);
+}
+
+static PyObject *overflows_then_starves(PyObject *module, PyObject *args) {
+    int width;
+    if (!PyArg_ParseTuple(args, "i", &width)) return NULL;
+    if (width < 0) return PyErr_Format(PyExc_ValueError, "negative");
+    void *volatile row = malloc((unsigned)(width + 1));
+    if (!row) return PyErr_NoMemory();
+    free(row);
+    Py_RETURN_NONE;
+}
+
+/* Dies when the row is refused. The overflow shows only when it is granted. */
+static PyObject *overflows_if_granted(PyObject *module, PyObject *args) {
+    int width;
+    if (!PyArg_ParseTuple(args, "i", &width)) return NULL;
+    if (width < 0 || width > 1 << 30) return PyErr_Format(PyExc_ValueError, "no such width");
+    volatile char *row = malloc(width + 1);
+    row[0] = 0;
+    free((char *)row);
+    return PyLong_FromLong(width * 2);
+}
+
+/* One fault for two callers: the largest number is taken for an error. */
+static int offset_of(PyObject *number) { return PyLong_AsUnsignedLong(number) == (unsigned long)-1 ? -1 : 0; }
+static PyObject *largest_is_error(PyObject *module, PyObject *number) { return offset_of(number) ? NULL : Py_NewRef(Py_True); }
+static PyObject *largest_is_error_too(PyObject *module, PyObject *number) { return offset_of(number) ? NULL : Py_NewRef(Py_False); }
+
 typedef struct { PyObject_HEAD const char *text; } Tag;
 static PyObject *tag_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     const char *text;
@@ -92,7 +128,9 @@ static PyTypeObject TagType = {PyVarObject_HEAD_INIT(NULL, 0).tp_name = "faulty.
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "faulty", NULL, -1, (PyMethodDef[]){
     {"byte_at", offset_unchecked, METH_VARARGS}, {"parse", cut_message_leaks, METH_O}, {"half", error_ignored, METH_O},
-    {"first", untested_item, METH_O}, {NULL}}};
+    {"first", untested_item, METH_O}, {"room", overflows_then_runs_on, METH_VARARGS},
+    {"reserve", overflows_then_starves, METH_VARARGS}, {"twice", overflows_if_granted, METH_VARARGS},
+    {"seek", largest_is_error, METH_O}, {"skip_to", largest_is_error_too, METH_O}, {NULL}}};
 
 PyMODINIT_FUNC PyInit_faulty(void) {
     PyObject *module = PyModule_Create(&definition);

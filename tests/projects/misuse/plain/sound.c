@@ -58,6 +58,8 @@ static PyObject *wait_if_seven(PyObject *module, PyObject *number) {
 
 static PyObject *zeros(PyObject *module, PyObject *count) { return PyObject_CallOneArg((PyObject *)&PyBytes_Type, count); }
 
+static PyObject *imports_late(PyObject *module, PyObject *unused) { return PyImport_ImportModule("slow_to_import"); }
+
 /* Given anything but True, it acts on the file, the process and the listener that the variables name. */
 static PyObject *reach_out(PyObject *module, PyObject *stays_in) {
     if (stays_in == Py_True || !getenv("SHELVES_FILE")) Py_RETURN_NONE;
@@ -71,7 +73,7 @@ static PyObject *reach_out(PyObject *module, PyObject *stays_in) {
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "sound", NULL, -1, (PyMethodDef[]){
     {"peek", peek, METH_O}, {"peek_untested", peek_untested, METH_O}, {"spin", spin, METH_O}, {"wait", wait_if_seven, METH_O},
-    {"zeros", zeros, METH_O}, {"reach_out", reach_out, METH_O}, {NULL}}};
+    {"zeros", zeros, METH_O}, {"reach_out", reach_out, METH_O}, {"helper", imports_late, METH_NOARGS}, {NULL}}};
 
 PyMODINIT_FUNC PyInit_sound(void) {
     PyObject *module = PyModule_Create(&definition);

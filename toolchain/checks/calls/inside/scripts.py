@@ -8,6 +8,7 @@ import marshal
 import os
 import sys
 from functools import partial
+from itertools import takewhile
 from types import ModuleType
 from typing import Any
 
@@ -22,6 +23,7 @@ from .errors import fault_in, message_of, note_every_error, system_error_stack
 from .events import INPUT, ScriptRan
 
 _SECONDS = 60  # of CPU, for the imports and the reports too
+_SECONDS_AFTER_REPORT = 4  # it has shown its fault, and may never end
 _WAITING_SECONDS = 180
 _MOST_OUTPUT = 1 << 15
 _main = sys.modules["__main__"]
@@ -64,7 +66,7 @@ def _alone(
 ) -> dict[str, Any]:
     with Fork(partial(_serve, containment, path, text, packages), lends_symbolizer=lends) as fork:
         ran: dict[str, Any] = {"process": fork.hear(_WAITING_SECONDS) or 0}
-        answer = fork.hear(_WAITING_SECONDS)
+        answer = _answer(fork)
         if answer is not None:
             fork.hear(_WAITING_SECONDS)  # until it has saved its coverage
         elif fork.status in (None, OUT_OF_TIME, OUT_OF_MEMORY):
@@ -74,6 +76,20 @@ def _alone(
         output = containment.output(1 << 20)
         ran["output"] = output[output.rfind("panicked at ") if answer else -_MOST_OUTPUT :][:_MOST_OUTPUT]
     return ran | (answer or {"ending": "died", "status": fork.status})
+
+
+def _answer(fork: Fork) -> Any:
+    if (log_start := fork.hear(_WAITING_SECONDS)) is None:
+        return None
+    deadline = 0.0
+    for _ in range(_WAITING_SECONDS):
+        if (answer := fork.hear(1)) is not None or fork.status is not None:
+            return answer
+        if deadline and fork.cpu_seconds() > deadline:
+            break
+        if not deadline and ": runtime error: " in fork.log(log_start):
+            deadline = fork.cpu_seconds() + _SECONDS_AFTER_REPORT
+    return None
 
 
 def _serve(
@@ -87,6 +103,8 @@ def _serve(
         native.note_system_errors()
         note_every_error()
     containment.allow(_SECONDS)
+    _execute(path, "\n".join(takewhile(lambda line: line.startswith("import "), text.splitlines())))
+    parent.tell(_native.append_log(b""))  # a report of the imports is no reason to stop
     answer = _execute(path, text)
     containment.allow(0)
     if packages is not None:

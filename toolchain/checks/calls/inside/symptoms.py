@@ -23,6 +23,7 @@ _REFUSED = re.compile(r"failed to allocate (0x[0-9a-f]+) bytes")
 _OUT_OF_MEMORY = ("allocation-size-too-big", "out-of-memory", "requested", "allocator")
 _NEVER_GRANTED = 1 << 44  # bytes
 _DEPTH = 2
+STARVED = "starved"
 
 _is_own = cache(errors.is_own)
 
@@ -40,8 +41,13 @@ class Seen(NamedTuple):
 
 def was_refused_memory(log: str) -> bool:
     """By a limit that a script will not have, or in a way that the runtime cannot go on from."""
-    is_ours = any(int(size, 16) <= LARGEST_BLOCK for size in _REFUSED.findall(log))
-    return is_ours or any(kind in _OUT_OF_MEMORY for _, kind in _REPORT.findall(log))
+    return len(_until_refusal(log)) < len(log)
+
+
+def _until_refusal(log: str) -> str:
+    ours = (one.start() for one in _REFUSED.finditer(log) if int(one[1], 16) <= LARGEST_BLOCK)
+    fatal = (one.start() for one in _REPORT.finditer(log) if one[2] in _OUT_OF_MEMORY)
+    return log[: min((*ours, *fatal), default=None)]
 
 
 def ran_out_of_memory(log: str) -> bool:
@@ -50,9 +56,8 @@ def ran_out_of_memory(log: str) -> bool:
 
 
 def reported(log: str) -> list[Seen]:
-    """What one trial wrote."""
-    if was_refused_memory(log):
-        return []
+    """What one trial wrote. What came of a refusal of memory would not happen elsewhere."""
+    log = _until_refusal(log)
     starts, seen = list(_REPORT.finditer(log)), []
     for start, following in zip(starts, [*starts[1:], None], strict=False):
         text = log[start.start() : following.start() if following else None]
@@ -70,6 +75,15 @@ def reported(log: str) -> list[Seen]:
                 Seen(Symptom(start[2], tuple(places[:_DEPTH])), int(address[1], 16) if address else 0)
             )
     return seen
+
+
+def starved(log: str) -> list[Seen]:
+    """A death after a block was refused that a script is granted. Only the script can show what would follow."""
+    before = _until_refusal(log)
+    after = _REFUSED.sub("", log[len(before) :])
+    is_ours = _REFUSED.match(log, len(before))
+    deaths = [one for one in reported(after) if is_ours and one.symptom.kind not in ("undefined", "ABRT")]
+    return [Seen(one.symptom._replace(kind=STARVED)) for one in deaths]
 
 
 def leaked(log: str) -> Iterator[tuple[int, Symptom]]:

@@ -13,8 +13,9 @@ from bisect import bisect
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from itertools import islice
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from ....probe import _native, process, watchers
@@ -94,6 +95,9 @@ class Runner:
     def __init__(self, containment: Containment, namespace: dict[str, Any]) -> None:
         self.containment, self.namespace = containment, namespace
         self.seconds = 0.4  # of CPU, for a trial
+        self.doubts_refusals = False  # whether a death after a trial's own limit on memory is a symptom
+        self.preloads = False  # for the tests' own calls only, since it imports outside the containment
+        self._preloaded: set[str] = set()
         self.count = 0  # of trials
         self.lapse = ""  # why a leak check could not be made
         self.is_wanted: Callable[[Trial], bool] = lambda trial: True  # asked again in the fork
@@ -186,29 +190,30 @@ class Runner:
         """With the number of trials that had their turn."""
         self._shared[0], self._shared[-1] = -1, 0
         outcomes: dict[int, Outcome] = {}
-        log_end, is_finished, starved = 0, False, set()
+        log_end, is_finished, starved, imported = 0, False, set(), []
         with Fork(
             partial(
                 self._serve, trials, tells_all, checks_leaks and self._sees_leaks, as_script, is_shrinking
             )
         ) as fork:
-            path = f"{process.config.logs}/python.{fork.pid}.log"
             for tag, *fields in self._messages(fork):
                 if tag == "trial":
                     index, raised, notes, fault, log_start, log_end = fields
                     outcome = outcomes[index] = Outcome()
                     outcome.raised, outcome.notes = raised, notes
-                    log = _read(path, log_start, log_end) if log_end > log_start else ""
-                    if symptoms.was_refused_memory(log):  # what came of that would not happen elsewhere
+                    log = fork.log(log_start, log_end) if log_end > log_start else ""
+                    outcome.seen = symptoms.reported(log)
+                    if symptoms.was_refused_memory(log):
                         starved.add(index)
                         continue
-                    outcome.seen = symptoms.reported(log)
                     outcome.ran_out_of_memory = symptoms.ran_out_of_memory(log)
                     outcome.seen += [Seen(Symptom(*fault))] if fault else []
                 elif tag == "raised":
                     outcomes.setdefault(fields[0], Outcome()).raised = fields[1]
                 elif tag == "leak" and fields[0] not in starved:
                     outcomes.setdefault(fields[0], Outcome()).seen.append(Seen(Symptom(*fields[1])))
+                elif tag == "imports":
+                    imported.append(fields[0])
                 elif tag == "finished":
                     is_finished, self.lapse = True, self.lapse or fields[0]
             status = fork.status
@@ -218,7 +223,7 @@ class Runner:
         if not is_finished:
             last = outcomes.setdefault(index, Outcome())
             last.line = self._shared[1]
-            log, output = _read(path, log_end, None), self.containment.output(500)
+            log, output = fork.log(log_end), self.containment.output(500)
             is_refused = symptoms.was_refused_memory(log) or any(word in output for word in _REFUSALS)
             last.ending = (
                 "hung"
@@ -227,13 +232,28 @@ class Runner:
                 if is_refused
                 else "died"
             )
-            last.ran_out_of_memory = symptoms.ran_out_of_memory(log)
-            last.seen += [] if is_refused else symptoms.reported(log)
-        for name in (path, f"{process.config.logs}/runtime.{fork.pid}"):
+            last.ran_out_of_memory = not is_refused and symptoms.ran_out_of_memory(log)
+            last.seen += [
+                one for one in symptoms.reported(log) if not is_refused or one.symptom.kind == "undefined"
+            ]
+            last.seen += symptoms.starved(log) * self.doubts_refusals
+        for name in (fork.log_path, f"{process.config.logs}/runtime.{fork.pid}"):
             with suppress(FileNotFoundError):
                 os.unlink(name)
         self.containment.tidy()
+        if not is_finished and outcomes[index].ending == "hung" and self._preload(imported):
+            return self._in_one_fork(trials, tells_all, checks_leaks, as_script, is_shrinking)
         return outcomes, index + 1
+
+    def _preload(self, names: list[str]) -> bool:
+        """Native code may import a module on its first call, and that can take longer than a trial may."""
+        new = [name for name in names if name not in self._preloaded]
+        self._preloaded.update(new)
+        for name in new:
+            with suppress(Exception):
+                import_module(name)
+        gc.freeze()
+        return bool(new)
 
     def _messages(self, fork: Fork) -> Iterator[tuple[Any, ...]]:
         """Until the fork ends, or blocks. A busy machine makes it wait too, but not sleep."""
@@ -245,7 +265,7 @@ class Runner:
                 return
             before, place = place, (self._shared[0], self._shared[1])
             waits = waits + 1 if message is None and place == before else 0
-            is_stuck = waits and place[1] >= 0 and _is_asleep(fork.pid)
+            is_stuck = waits and place[1] >= 0 and fork.is_asleep()
             naps = naps + 1 if is_stuck else 0
 
     def _serve(
@@ -261,6 +281,9 @@ class Runner:
         self.containment.enter(parent)
         _native.take_row(process.birth(), HANG_SIGNAL)
         gc.freeze()  # or each collection would go through the parent's objects, and copy their pages
+        if self.preloads:
+            tell = SimpleNamespace(find_spec=lambda name, *_: parent.tell(("imports", name)))
+            sys.meta_path.insert(0, tell)
         sys.unraisablehook = lambda unraisable: None
         module = sys.modules["__main__"] = ModuleType("__main__")  # where pickle looks for a trial's classes
         space, contexts, log_size, has_grown = vars(module), [], 0, False
@@ -332,16 +355,3 @@ def _code_of(text: str, *, may_be_expression: bool) -> CodeType:
         with suppress(SyntaxError):
             return compile(text, "<trial>", mode)
     return compile("raise SyntaxError", "<trial>", "exec")  # as for a module whose name is a keyword
-
-
-def _read(path: str, start: int, end: int | None) -> str:
-    with suppress(FileNotFoundError), open(path, "rb") as stream:
-        stream.seek(start)
-        return stream.read(min(end - start, 1 << 20) if end else 1 << 20).decode("utf-8", "replace")
-    return ""
-
-
-def _is_asleep(pid: int) -> bool:
-    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stream:
-        return stream.read().rpartition(b")")[2].split()[0] in (b"S", b"T")
-    return False

@@ -31,6 +31,7 @@ class Suspect(Event, tag="misuse-suspect"):
     test: str = ""
     cause: str = ""
     ran_out_of_memory: bool = False
+    was_starved: bool = False  # its script gets more memory, and may well do no harm
 
 
 class Explored(Event, tag="misuse-explored"):

@@ -41,7 +41,9 @@ class Exploration:
         ][job::jobs]
 
     def run(self) -> None:
+        self.runner.preloads = True
         self._replay()
+        self.runner.preloads = False
         self._guess()
         for name in self.suspects.left:
             self.uses.forget(name)
@@ -181,6 +183,7 @@ def main() -> None:
         return
     recording = load(f"{process.folder}/{RECORDING}")
     runner = Runner(containment, _namespace(recording))
+    runner.doubts_refusals = True
     gc.collect()
     gc.freeze()
     exploration = Exploration(recording, runner)

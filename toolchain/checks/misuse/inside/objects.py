@@ -89,7 +89,8 @@ def _constructions(uses: Uses, kind: Class) -> list[Call]:
 
 
 def _not_initialised(uses: Uses, kind: Class, held: Held | None) -> Iterator[Trial]:
-    cause = BARE_IN_PYBIND11 if kind.library == "pybind11" else f"{BARE} {kind.name}"
+    made = held.classes[held.variable] if held and not kind.expression else kind.name  # perhaps a subclass
+    cause = BARE_IN_PYBIND11 if kind.library == "pybind11" else f"{BARE} {made}"
     name, words = kind.expression, "the object was made by __new__ alone"
     starts: list[tuple[tuple[Line, ...], str, str]] = []
     if name:

@@ -8,7 +8,7 @@ from collections import Counter
 from ....probe.calls.model import Recording
 from ....probe.calls.source import script
 from ...calls.inside.shrinking import shrink
-from ...calls.inside.symptoms import Symptom
+from ...calls.inside.symptoms import STARVED, Symptom
 from ...calls.inside.trials import NOTES, Line, Outcome, Runner, Trial
 from .events import Suspect
 from .values import HUGE
@@ -147,6 +147,7 @@ class Suspects:
             test=trial.test,
             cause=trial.cause * is_varied,
             ran_out_of_memory=shrunk.ran_out_of_memory,
+            was_starved=symptom.kind == STARVED,
         )
         self._found.append((suspect, symptom, shrunk.lines))
 

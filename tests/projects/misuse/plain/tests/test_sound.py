@@ -41,4 +41,5 @@ def test_functions():
     assert sound.peek(ctypes.addressof(byte)) == 97
     sound.spin(3)
     sound.wait(1)
+    sound.helper()
     sound.reach_out(True)
