@@ -22,6 +22,7 @@ FAULTS = {
     "untested_item": ({"segv"}, "faulty.first([])"),
     "overflows_then_runs_on": ({"signed-integer-overflow"}, "faulty.room(2**31 - 1)"),
     "overflows_if_granted": ({"signed-integer-overflow"}, "faulty.twice(2**30)"),
+    "refusal_ignored": ({"segv"}, "faulty.table(2**30)"),
     "largest_is_error": ({"system-error"}, "faulty.seek(2**64 - 1)"),
     "overflows_then_starves": ({"signed-integer-overflow"}, "faulty.reserve(2**31 - 1)"),
     "text_borrowed": ({"heap-use-after-free"}, "''.join("),
@@ -63,6 +64,10 @@ def test_a_finding_names_the_varied_test_and_its_other_places(faults):
     assert "second_of_bare" in str(faults.finding("initial_of_bare")["variants"])
     assert "largest_is_error_too" in str(faults.finding("largest_is_error")["variants"])
     assert faults.finding("overflows_then_runs_on")["details"]["varied"].endswith("keeps running")
+
+
+def test_only_a_fault_that_takes_running_out_of_memory_is_low(faults):
+    assert [one["function"] for one in faults.findings if one["severity"] == "low"] == ["refusal_ignored"]
 
 
 def test_workers_and_jobs_give_the_same_findings(project, faults):

@@ -28,6 +28,10 @@ from toolchain.verdict.passes import machinery_failed
 _RUST_CALL = re.compile(r"^ +\d+: (.+)(?:\n +at (.+))?$", re.MULTILINE)
 _PRIVATE = re.compile(r"\._[^\W_]|^import _", re.MULTILINE)
 _PANICKED_AT = re.compile(r"panicked at (\S+?:\d+(?::\d+)?)")
+_OUT_OF_MEMORY = {
+    "severity": "low",
+    "takes": "running out of memory, as the script asks for over 3 GB at once",
+}
 _RUNS_ON = "; after the report, the script keeps running"
 
 
@@ -49,17 +53,19 @@ def shown(record: Record, check: str) -> list[Shown]:
         script = planned[ran.number]
         reports = [seen.report for seen in by_process[ran.process] if not excuse(seen, own)]
         reports += _python_errors(ran, own)
-        varied = script.varied + _RUNS_ON * (ran.ending == "hung" and not script.varied.endswith(_RUNS_ON))
-        result.append(Shown(script, ran, [_labelled(one, script, varied, check, record) for one in reports]))
+        result.append(Shown(script, ran, [_labelled(one, script, ran, check, record) for one in reports]))
     return result
 
 
-def _labelled(report: Report, script: ScriptPlanned, varied: str, check: str, record: Record) -> Report:
+def _labelled(report: Report, script: ScriptPlanned, ran: ScriptRan, check: str, record: Record) -> Report:
+    varied = script.varied.removesuffix(_RUNS_ON) + _RUNS_ON * (ran.ending == "hung")
     more = {"script": script.text, "varied": varied, "callable": script.callable, **script.details}
     if (
         report.kind == "leak" and not place(report) and "untraversed" not in report.details
     ):  # of an object that the script made
         more["site"] = script.callable
+    if ran.ran_out_of_memory:
+        more |= _OUT_OF_MEMORY
     if _PRIVATE.search(re.sub(r"'.*?'", "", script.text)):
         more = {"severity": "low", "takes": "a call of a private name"} | more
     return replace(

@@ -28,7 +28,6 @@ _OPTIONS = {
     "malloc_context_size": "12",
     "print_legend": "0",
 }
-_STARVED = {"severity": "low", "takes": "running out of memory, as the script asks for over 3 GB at once"}
 _PROGRESS = re.compile(rb'^\{"event":"%s".*\}$' % Progress.tag.encode(), re.MULTILINE)
 
 
@@ -64,7 +63,7 @@ def misuse(folder: RunFolder, suite: Suite) -> None:
             one.callable,
             one.varied,
             (one.test,) * bool(one.test),
-            {"cause": one.cause} | (_STARVED if one.ran_out_of_memory else {}),
+            {"cause": one.cause},
         )
         for one in suspects
     ]

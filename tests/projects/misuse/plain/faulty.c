@@ -110,6 +110,19 @@ static PyObject *overflows_if_granted(PyObject *module, PyObject *args) {
     return PyLong_FromLong(width * 2);
 }
 
+/* The first block is more than a trial is granted, and the second more than a script is. */
+static PyObject *refusal_ignored(PyObject *module, PyObject *args) {
+    int width;
+    if (!PyArg_ParseTuple(args, "i", &width)) return NULL;
+    if (width < 0 || width > 1 << 30) return PyErr_Format(PyExc_ValueError, "no such width");
+    for (size_t rows = 1; rows <= 4; rows *= 4) {
+        volatile char *table = malloc(rows * width + 1);
+        table[0] = 0;
+        free((char *)table);
+    }
+    Py_RETURN_NONE;
+}
+
 /* One fault for two callers: the largest number is taken for an error. */
 static int offset_of(PyObject *number) { return PyLong_AsUnsignedLong(number) == (unsigned long)-1 ? -1 : 0; }
 static PyObject *largest_is_error(PyObject *module, PyObject *number) { return offset_of(number) ? NULL : Py_NewRef(Py_True); }
@@ -130,7 +143,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "faulty", NULL, -1, (PyM
     {"byte_at", offset_unchecked, METH_VARARGS}, {"parse", cut_message_leaks, METH_O}, {"half", error_ignored, METH_O},
     {"first", untested_item, METH_O}, {"room", overflows_then_runs_on, METH_VARARGS},
     {"reserve", overflows_then_starves, METH_VARARGS}, {"twice", overflows_if_granted, METH_VARARGS},
-    {"seek", largest_is_error, METH_O}, {"skip_to", largest_is_error_too, METH_O}, {NULL}}};
+    {"table", refusal_ignored, METH_VARARGS}, {"seek", largest_is_error, METH_O}, {"skip_to", largest_is_error_too, METH_O}, {NULL}}};
 
 PyMODINIT_FUNC PyInit_faulty(void) {
     PyObject *module = PyModule_Create(&definition);

@@ -37,6 +37,7 @@ class ScriptRan(Event, tag="script-ran"):
     stack: str = ""  # the key of that error's native stack
     output: str = ""  # the end of what it printed, if it panicked or died
     leaks_unchecked: str = ""  # why
+    ran_out_of_memory: bool = False
 
 
 class Reduced(Event, tag="reduced"):

@@ -21,6 +21,7 @@ from ....probe.trials.containment import OUT_OF_MEMORY, OUT_OF_TIME, Containment
 from ....probe.trials.forks import Fork, Parent
 from .errors import fault_in, message_of, note_every_error, system_error_stack
 from .events import INPUT, ScriptRan
+from .symptoms import ran_out_of_memory
 
 _SECONDS = 60  # of CPU, for the imports and the reports too
 _SECONDS_AFTER_REPORT = 4  # it has shown its fault, and may never end
@@ -71,6 +72,7 @@ def _alone(
             fork.hear(_WAITING_SECONDS)  # until it has saved its coverage
         elif fork.status in (None, OUT_OF_TIME, OUT_OF_MEMORY):
             answer = {"ending": "hung"}
+    ran["ran_out_of_memory"] = ran_out_of_memory(fork.log(0))
     containment.tidy()
     if answer is None or answer.get("fault") == "panic":
         output = containment.output(1 << 20)

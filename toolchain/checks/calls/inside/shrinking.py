@@ -20,7 +20,6 @@ class Shrunk(NamedTuple):
     raising: tuple[int, ...]  # the lines that raise an ordinary exception
     kept: tuple[int, ...]  # the place that each had in the trial
     dies_afterwards: bool  # as its objects are let go
-    ran_out_of_memory: bool
 
 
 Lines = dict[int, Line]
@@ -117,7 +116,6 @@ def shrink(runner: Runner, trial: Trial, symptom: Symptom) -> Shrunk | None:
         tuple(outcome.raised),
         tuple(lines),
         outcome.line == len(lines),
-        outcome.ran_out_of_memory,
     )
 
 

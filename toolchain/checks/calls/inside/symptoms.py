@@ -51,8 +51,9 @@ def _until_refusal(log: str) -> str:
 
 
 def ran_out_of_memory(log: str) -> bool:
-    """Whether a block was refused that a large machine would grant."""
-    return any(int(size, 16) < _NEVER_GRANTED for size in _REFUSED.findall(log))
+    """Whether, before any report, a block was refused that a large machine would grant."""
+    end = first.start() if (first := _REPORT.search(log)) else len(log)
+    return any(int(size, 16) < _NEVER_GRANTED for size in _REFUSED.findall(log, 0, end))
 
 
 def reported(log: str) -> list[Seen]:

@@ -78,7 +78,6 @@ class Outcome:
         self.seen: list[Seen] = []
         self.raised: dict[int, str] = {}  # by line, the names of ordinary exceptions
         self.notes: list[Any] = []
-        self.ran_out_of_memory = False
         self.line = 0  # at which it died; past the last, as its objects were let go
 
     @property
@@ -206,7 +205,6 @@ class Runner:
                     if symptoms.was_refused_memory(log):
                         starved.add(index)
                         continue
-                    outcome.ran_out_of_memory = symptoms.ran_out_of_memory(log)
                     outcome.seen += [Seen(Symptom(*fault))] if fault else []
                 elif tag == "raised":
                     outcomes.setdefault(fields[0], Outcome()).raised = fields[1]
@@ -232,7 +230,6 @@ class Runner:
                 if is_refused
                 else "died"
             )
-            last.ran_out_of_memory = not is_refused and symptoms.ran_out_of_memory(log)
             last.seen += [
                 one for one in symptoms.reported(log) if not is_refused or one.symptom.kind == "undefined"
             ]

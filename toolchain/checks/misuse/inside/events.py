@@ -30,7 +30,6 @@ class Suspect(Event, tag="misuse-suspect"):
     varied: str
     test: str = ""
     cause: str = ""
-    ran_out_of_memory: bool = False
     was_starved: bool = False  # its script gets more memory, and may well do no harm
 
 

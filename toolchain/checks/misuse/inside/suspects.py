@@ -146,7 +146,6 @@ class Suspects:
             varied=_words(trial) if is_varied else AS_TESTED[True],
             test=trial.test,
             cause=trial.cause * is_varied,
-            ran_out_of_memory=shrunk.ran_out_of_memory,
             was_starved=symptom.kind == STARVED,
         )
         self._found.append((suspect, symptom, shrunk.lines))

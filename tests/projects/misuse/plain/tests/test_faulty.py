@@ -26,6 +26,7 @@ class Functions(unittest.TestCase):
     def test_sizes(self):
         self.assertEqual((faulty.room(5), faulty.reserve(5), faulty.twice(5)), (8, None, 10))
         self.assertEqual((faulty.seek(5), faulty.skip_to(5)), (True, False))
+        self.assertIsNone(faulty.table(5))
 
     def test_half(self):
         self.assertEqual(faulty.half(3.0), 1.5)
