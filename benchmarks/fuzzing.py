@@ -2,9 +2,10 @@
 
 python benchmarks/fuzzing.py WORK_FOLDER [--seconds 60] [--only ujson]
 
-Both start from the same seeds, and Atheris gets the CPU time that sanenv's search took. It runs as its manual says: on
-this stock Python, with the package built by clang and the runtime preloaded. Lines are counted by giving each corpus
-to the hand-written harness in one build. It fails below 0.8 of Atheris's calls a second, or below its lines.
+Both start from the same seeds, and share one core for that time, so that a machine's slow spells hit both. Atheris gets
+at least the CPU time that sanenv's search took. It runs as its manual says: on this stock Python, with the package
+built by clang and the runtime preloaded. Lines are counted by giving each corpus to the hand-written harness in one
+build. It fails below 0.8 of Atheris's calls a second, or below its lines.
 """
 
 import argparse
@@ -16,12 +17,14 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from toolchain.checks.fuzz.inside.corpus import name_of
 
 HARNESS = Path(__file__).resolve().with_name("atheris_harness.py")
+JOURNAL = ".sanenv/last/passes/fuzz/journal.jsonl"
 LEAST_RATE = 0.8
 
 
@@ -84,10 +87,9 @@ def sanenv(folder: Path, release: str, *words: object, **variables: str) -> dict
 def with_sanenv(name: str, folder: Path, seconds: float) -> Figures:
     decoder, corpus = DECODERS[name], folder / ".sanenv/corpus"
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.rmtree(corpus, ignore_errors=True)
     (folder / "test_decoding.py").write_text(TEST.format(name=name, **decoder._asdict()))
     calls = sanenv(folder, decoder.release, "--fuzz", seconds)["fuzz"]["calls"]
-    events = map(json.loads, (folder / ".sanenv/last/passes/fuzz/journal.jsonl").read_text().splitlines())
+    events = map(json.loads, (folder / JOURNAL).read_text().splitlines())
     cpu = sum(event.get("cpu_seconds", 0) for event in events if event["event"].startswith("fuzz-"))
     (inputs,) = corpus.glob("v1/*/inputs")
     return Figures(calls, cpu, inputs)
@@ -113,7 +115,7 @@ def cpu_of(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def with_atheris(name: str, work: Path, cpu: float) -> Figures:
+def with_atheris(name: str, work: Path, seconds: float, ours: Future[Figures]) -> Figures:
     python, corpus = atheris_venv(work / "atheris", DECODERS[name].release), work / name / "atheris-corpus"
     shutil.rmtree(corpus, ignore_errors=True)
     corpus.mkdir()
@@ -124,13 +126,22 @@ def with_atheris(name: str, work: Path, cpu: float) -> Figures:
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=64",
     }
     command = [python, HARNESS, name, corpus, "-print_final_stats=1", "-verbosity=0"]
+    journal = work / name / "fuzzed" / JOURNAL
+    while not ours.done() and not (journal.exists() and "fuzz-round" in journal.read_text()):
+        time.sleep(0.1)
     with (log := work / name / "atheris.log").open("w") as stream:
         process = subprocess.Popen(command, env=os.environ | variables, stderr=stream, cwd=work / name)
-        used = 0.0
-        while process.poll() is None and (used := cpu_of(process.pid)) < cpu:
-            time.sleep(0.05)
-        process.send_signal(signal.SIGUSR1)  # libFuzzer's graceful exit
-        process.wait()
+        try:
+            time.sleep(seconds * 0.9)
+            process.send_signal(signal.SIGSTOP)  # until it is known how much sanenv has had
+            cpu, used = ours.result().cpu, 0.0
+            process.send_signal(signal.SIGCONT)
+            while process.poll() is None and (used := cpu_of(process.pid)) < cpu:
+                time.sleep(0.05)
+            process.send_signal(signal.SIGUSR1)  # libFuzzer's graceful exit
+            process.wait()
+        finally:
+            process.kill()
     if not (calls := re.search(r"number_of_executed_units: (\d+)", log.read_text())):
         sys.exit(f"Atheris did not run: see {log}")
     return Figures(int(calls[1]), used, corpus)
@@ -145,9 +156,18 @@ def lines_of(name: str, folder: Path, corpus: Path) -> int:
     return result["coverage"]["covered"]
 
 
+def side_by_side(name: str, work: Path, seconds: float) -> tuple[Figures, Figures]:
+    atheris_venv(work / "atheris", DECODERS[name].release)
+    shutil.rmtree(work / name / "fuzzed/.sanenv", ignore_errors=True)
+    (work / name).mkdir(exist_ok=True)
+    with ThreadPoolExecutor() as pool:
+        ours = pool.submit(with_sanenv, name, work / name / "fuzzed", seconds)
+        theirs = with_atheris(name, work, seconds, ours)
+    return ours.result(), theirs
+
+
 def measure(name: str, work: Path, seconds: float) -> bool:
-    ours = with_sanenv(name, work / name / "fuzzed", seconds)
-    theirs = with_atheris(name, work, ours.cpu)
+    ours, theirs = side_by_side(name, work, seconds)
     lines = [lines_of(name, work / name / "counted", one.corpus) for one in (ours, theirs)]
     cells = [
         DECODERS[name].release.replace("==", " "),
@@ -168,6 +188,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--only", action="append", choices=DECODERS)
     options = parser.parse_args()
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     print("| Decoder | CPU seconds, sanenv and Atheris | Calls a CPU second | Ratio | Native lines |")
     print("|---|--:|--:|--:|--:|")
     met = [measure(name, options.work.resolve(), options.seconds) for name in options.only or DECODERS]

@@ -115,6 +115,26 @@ def test_comparisons_guide_the_search_and_its_crashes_come_first_next_time(proje
     assert project.sanenv("rerun", second.findings[0]["id"]).status == 1
 
 
+@pytest.mark.parametrize(
+    ("planted", "findings"),
+    [
+        pytest.param(1, 1, id="the result is lost after trailing data"),
+        pytest.param(2, 1, id="each item of a list is lost"),
+        pytest.param(4 | 8, 2, id="two containers are lost after the same error"),
+    ],
+)
+def test_one_missing_decref_is_one_finding(project, tmp_path, planted, findings):
+    words = *FUZZ, "--coverage", "--fuzz-corpus", tmp_path, "--", "test_nest.py"
+    run = project.test(*words, env={"FAULTS": str(planted)})
+    assert [one["kind"] for one in run.findings] == ["leak"] * findings, run
+    places = {
+        line
+        for line in ("nest.c:13", "nest.c:28", "nest.c:40", "nest.c:41", "nest.c:42")
+        if line in run.stdout
+    }
+    assert len(places) == (5 if findings == 1 else 2), run
+
+
 def test_an_interrupted_run_keeps_its_inputs(project, tmp_path):
     words = *FUZZ, "--coverage", "--fuzz-corpus", tmp_path, "--", "test_correct.py::test_fine"
     process = project.start("test", *words, env={"SANENV_FUZZ_CALLS": "0", "MARK": str(tmp_path)})

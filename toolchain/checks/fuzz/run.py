@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from toolchain.base.console import step, warn
@@ -14,8 +14,16 @@ from toolchain.base.home import store_root
 from toolchain.checks.calls.passes import Script, confirm, open_pass, run_inside
 from toolchain.checks.calls.recording import matches, recording_of
 from toolchain.checks.fuzz import CALLS, CORPUS, FUZZ, ONLY, SEED, engine, progress
-from toolchain.checks.fuzz.inside import corpus
-from toolchain.checks.fuzz.inside.events import HUNG, PASS, SHRINKING_PASS, FaultMet, FaultShrunk, Planned
+from toolchain.checks.fuzz.inside import blame, corpus
+from toolchain.checks.fuzz.inside.events import (
+    HUNG,
+    PASS,
+    SHRINKING_PASS,
+    FaultMet,
+    FaultShrunk,
+    LeakBlamed,
+    Planned,
+)
 from toolchain.checks.fuzz.inside.harnesses import Target, as_plain
 from toolchain.checks.fuzz.reproducers import with_input
 from toolchain.checks.fuzz.targets import targets_of
@@ -32,6 +40,8 @@ _MOST_SEEDS = 200
 _ALONE = {"symbolize": "0", "max_allocation_size_mb": "3072"}
 # The search writes no report, so it needs no stacks; and it looks for no fault that lies further back than a call.
 _SEARCH = _ALONE | {"max_allocation_size_mb": "64", "malloc_context_size": "0", "quarantine_size_mb": "4"}
+# ASan goes round its stand-in stack frames, and with the default 11 MB of them each misses the processor's cache.
+_SEARCH |= {"max_uar_stack_size_log": "16"}
 
 
 def corpus_folder(settings: Settings) -> Path:
@@ -90,9 +100,11 @@ def fuzz(folder: RunFolder, suite: Suite) -> None:
     title = f"fuzzing {len(targets)} target{'s' * (len(targets) != 1)} for {seconds:g} s"
     with progress.showing(title, own.path / JOURNAL, seconds, sum(size for _, size, _ in counters.values())):
         run_inside(own, "fuzz.main", orders, jobs)
-    if faults := [one for one in own.so_far().events(FaultMet) if one.reason != HUNG]:
+    search = own.so_far()
+    if faults := [one for one in search.events(FaultMet) if one.reason != HUNG]:
+        blamed = {one.signature: one for one in search.events(LeakBlamed)}
         with step(f"confirming {len(faults)} possible finding{'s' * (len(faults) != 1)}"):
-            confirm(folder, FUZZ.key, _scripts(folder, faults, targets, recording, jobs), jobs)
+            confirm(folder, FUZZ.key, _scripts(folder, faults, blamed, targets, recording, jobs), jobs)
 
 
 def _home(target: Target, kept: Path) -> Path:
@@ -124,7 +136,12 @@ def _chosen(recording: Recording, folder: RunFolder) -> tuple[list[Target], dict
 
 
 def _scripts(
-    folder: RunFolder, faults: Sequence[FaultMet], targets: Sequence[Target], recording: Recording, jobs: int
+    folder: RunFolder,
+    faults: Sequence[FaultMet],
+    blamed: Mapping[int, LeakBlamed],
+    targets: Sequence[Target],
+    recording: Recording,
+    jobs: int,
 ) -> list[Script]:
     trials = []
     for number, fault in sorted(enumerate(faults), key=lambda pair: len(pair[1].data)):
@@ -138,15 +155,17 @@ def _scripts(
     modules = imports((line for trial in trials for line in trial[2]), recording.modules)
     own = open_pass(folder, SHRINKING_PASS, _ALONE, python_frames=False)
     run_inside(own, "fuzz.alone", {"faults": trials, "imports": modules}, min(jobs, len(trials)))
-    scripts = []
-    for shrunk in own.so_far().events(FaultShrunk):
+    scripts, shown = [], [one for one in own.so_far().events(FaultShrunk) if one.lines]
+    signatures = (faults[one.number].signatures[0] for one in shown)
+    causes = blame.causes({signature: blamed[signature] for signature in signatures if signature in blamed})
+    for shrunk in shown:
         fault = faults[shrunk.number]
         target = targets[fault.target]
         harness = target.harnesses[fault.harness]
         varied = f"other {'text' if target.is_text else 'bytes'} in {target.argument} of {target.callable}"
         varied += ", in a buffer of the exact size" * (bool(harness.plain_line) and not shrunk.is_plain)
         text = script(shrunk.lines, recording.modules, shrunk.raising)
-        scripts += [Script(text, target.callable, varied, (harness.test,) * bool(harness.test))] * bool(
-            shrunk.lines
-        )
+        cause = causes.get(fault.signatures[0])
+        details = {"cause": f"shared branch {cause}"} if cause else {}
+        scripts.append(Script(text, target.callable, varied, (harness.test,) * bool(harness.test), details))
     return scripts

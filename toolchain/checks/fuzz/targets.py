@@ -11,17 +11,15 @@ from typing import NamedTuple
 
 from toolchain.base.files import fingerprint
 from toolchain.checks.fuzz.inside.corpus import LONGEST_INPUT
-from toolchain.checks.fuzz.inside.harnesses import DATA, Harness, Target
+from toolchain.checks.fuzz.inside.harnesses import DATA, EXACT, Harness, Target
 from toolchain.probe.calls import model
 from toolchain.probe.calls.model import Call, Callable, Recording, Step, Value, code
 from toolchain.probe.calls.source import statement
 
 _MOST_VARIANTS, _MOST_READERS, _MOST_FIRST_READERS = 6, 24, 6
 _READING = ("__next__", "__iter__", "__len__", "__repr__", "__str__")
-# A slice of an array has no spare byte, where bytes and bytearray keep a NUL.
-_EXACT = f"array.array('B', {DATA})[:]"
 _OF_BYTES = {
-    "array.array('B', {})": _EXACT,
+    "array.array('B', {})": EXACT,
     "numpy.array({}, 'uint8')": f"numpy.frombuffer({DATA}, 'uint8').copy()",
 }
 
@@ -115,8 +113,8 @@ def _slot(call: Call, path: model.Path, value: Value, tests_folder: Path) -> _Sl
     if isinstance(data, str):
         return _Slot(call, path, data.encode("utf-8", "surrogatepass"), True, form)
     if kind == "memoryview":
-        return _Slot(call, path, data, False, f"memoryview({_EXACT})")
-    return _Slot(call, path, data, False, form, "" if kind == "BytesIO" else _EXACT)
+        return _Slot(call, path, data, False, f"memoryview({EXACT})")
+    return _Slot(call, path, data, False, form, "" if kind == "BytesIO" else EXACT)
 
 
 def _content(name: str, tests_folder: Path) -> bytes:

@@ -1,3 +1,3 @@
 from setuptools import Extension, setup
 
-setup(ext_modules=[Extension("wire", ["wire.c"])], py_modules=[])
+setup(ext_modules=[Extension(name, [f"{name}.c"]) for name in ("wire", "nest")], py_modules=[])

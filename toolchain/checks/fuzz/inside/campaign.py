@@ -10,20 +10,20 @@ from time import monotonic
 
 from ....probe import journal
 from ....probe.calls.native import native
-from . import sizes
+from . import blame, sizes
 from .corpus import CRASHES, INPUTS, LONGEST_INPUT, inputs_of, name_of
-from .events import GAINED, HUNG, LEAKED, TOO_DEEP, FaultMet, HarnessLeft, Round
+from .events import GAINED, HUNG, LEAKED, TOO_DEEP, FaultMet, HarnessLeft, LeakBlamed, Round
 from .harnesses import Harness, Target
 from .sharing import Standing
 from .workers import Handed, Outcome, Workers, edges_in
 
 _USUAL_LENGTH = 4096
-_QUICK_GROWTH = "-len_control=10"  # each round starts again from the lengths in the corpus
+_QUICK_GROWTH = "-len_control=1"  # each round starts again from the lengths in the corpus
 _MOST_LEAKS = 40  # for one target in one job; the others would be more of the same
 _MOST_DEATHS = 200  # among the inputs that are there already
 _TIMES_LOADING = 12  # how much longer than its start a round lasts, once each target has had one
 _EXPLORING = 5  # one round in so many, once there is nothing else to gain
-_SECONDS_TO_SHRINK, _SECONDS_TO_MINIMISE = 3, 60
+_SECONDS_TO_SHRINK, _SECONDS_TO_BLAME, _SECONDS_TO_MINIMISE = 3, 5, 60
 
 
 class Campaign:
@@ -36,6 +36,7 @@ class Campaign:
         self._minimised = len(self.inputs.sizes)
         self._ready: dict[int, Harness | None] = {}
         self._fatal: dict[int, set[str]] = {}  # by harness, the inputs that it cannot be given
+        self._leaking: dict[int, dict[int, bytes]] = {}  # by harness and signature
         self._leaks = self._edges_when_stretched = self._edges_before = 0
         self._has_begun = False
 
@@ -86,6 +87,21 @@ class Campaign:
                 break
             names = [name for name in names if name != name_of(outcome.fatal)]  # which keeps it
         self._minimised = len(self.inputs.sizes)
+
+    def blame_leaks(self) -> None:
+        for index, leaking in list(self._leaking.items()):
+            near = [other for data in leaking.values() for other in blame.neighbours(data)]
+            usual = [data for data in self.inputs.contents() if len(data) <= _USUAL_LENGTH]
+            self._replay(index, list(dict.fromkeys([*near, *usual])))  # which tells the fatal ones
+            fatal = self._fatal.get(index, set())
+            inputs = [
+                one for one in dict.fromkeys([*leaking.values(), *near, *usual]) if name_of(one) not in fatal
+            ]
+            traces = self.workers.traces(self._harness(index), self.target.is_text, inputs, _SECONDS_TO_BLAME)
+            for signature, data in leaking.items():
+                leak = traces.get(data)
+                if leak and (suspects := blame.suspects(leak, list(traces.values()))) is not None:
+                    journal.write(LeakBlamed(signature=signature, edges=tuple(leak.edges), suspects=suspects))
 
     def _loadable(self, harnesses: Iterable[int]) -> list[str]:
         fatal = {name for index in harnesses for name in self._fatal.get(index, ())}
@@ -190,7 +206,11 @@ class Campaign:
             self._harness(index),
             self.target.is_text,
             lambda call: sizes.stretch(inputs, call, max(seconds, 0.25)),
+            known_edges=_as_map(self.standing.edges),
         )
+        # Such as a long number, which the search can go on from. The longest would only slow it down.
+        kept = [one for one in outcome.handed if one.reason != GAINED or len(one.data) <= _USUAL_LENGTH]
+        outcome = outcome._replace(handed=kept)
         self._note(index, outcome, began, is_search=False)
 
     def _note(
@@ -236,6 +256,8 @@ class Campaign:
                     stored = self.crashes.add(short)
                     self.crashes.remove(name_of(data))
                 data = short
+        if reason == LEAKED:
+            self._leaking.setdefault(index, {})[signatures[0]] = data
         journal.write(
             FaultMet(
                 target=self.number,

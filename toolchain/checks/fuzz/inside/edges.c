@@ -15,23 +15,42 @@ static struct { Range code; uint8_t *counters; size_t size, place; } modules[MOS
 static int module_count;
 static void *engine;
 size_t edge_count;
+int is_in_burst;
 Shared *shared;
 
 void *engine_function(const char *name) { return dlsym(engine, name); }
 
-int has_edges_beyond(const uint8_t *map) {
+/* Whether the top bit of any counter is not in the map. Of two parts of a number, the greater has that bit. */
+__attribute__((always_inline)) static inline int scan(const uint8_t *map) {
     uint8_t beyond = 0;
     for (int m = 0; m < module_count; m++) {
         const uint8_t *counters = modules[m].counters, *known = map + modules[m].place;
-        for (size_t i = 0, size = modules[m].size; i < size; i++) beyond |= counters[i] & ~known[i];
+        for (size_t i = 0, size = modules[m].size; i < size; i++) {
+            uint8_t unseen = counters[i] & ~known[i], seen = counters[i] & known[i];
+            beyond |= unseen > seen ? unseen - seen : 0;
+        }
     }
     return beyond != 0;
 }
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static int scan_widely(const uint8_t *map) { return scan(map); }
+int has_edges_beyond(const uint8_t *map) { return __builtin_cpu_supports("avx2") ? scan_widely(map) : scan(map); }
+#else
+int has_edges_beyond(const uint8_t *map) { return scan(map); }
+#endif
 
 void add_edges_to(uint8_t *map) {
     for (int m = 0; m < module_count; m++)
         for (size_t i = 0; i < modules[m].size; i++)
             if (modules[m].counters[i]) map[modules[m].place + i] = 0xff;
+}
+
+/* The top bit of each: much as the engine does, it tells counts apart by their power of two. */
+void add_counts_to(uint8_t *map) {
+    for (int m = 0; m < module_count; m++)
+        for (size_t i = 0; i < modules[m].size; i++)
+            if (modules[m].counters[i]) map[modules[m].place + i] |= 1 << (31 - __builtin_clz(modules[m].counters[i]));
 }
 
 void save_counters(uint8_t *copy) {
@@ -90,16 +109,27 @@ TRACED(strstr, TWO, char *, (const char *a, const char *b), a, b)
 TRACED(strcasestr, TWO, char *, (const char *a, const char *b), a, b)
 TRACED(memmem, BOTH_SIZED, void *, (const void *a, size_t a_size, const void *b, size_t b_size), a, a_size, b, b_size)
 
+/* The engine reads its return address, so these end in a jump. */
+#define GATED(name, first_type, second_type)               \
+    static void (*name##_hook)(first_type, second_type);   \
+    static void gated_##name(first_type a, second_type b) { \
+        if (!is_in_burst) name##_hook(a, b);               \
+    }
+#define GATED_PAIR(size, type) GATED(cmp##size, type, type) GATED(const_cmp##size, type, type)
+GATED_PAIR(1, uint8_t) GATED_PAIR(2, uint16_t) GATED_PAIR(4, uint32_t) GATED_PAIR(8, uint64_t)
+GATED(switch, uint64_t, uint64_t *)
+
 #define COMPARISON(symbol, name) {symbol, "__sanitizer_weak_hook_" #name, (void **)&name##_hook, traced_##name}
+#define OF_NUMBERS(name) {"__sanitizer_cov_trace_" #name, "__sanitizer_cov_trace_" #name, (void **)&name##_hook, gated_##name}
 static const struct { const char *symbol, *hook_name; void **hook, *traced; } comparisons[] = {
     COMPARISON("memcmp", memcmp), COMPARISON("bcmp", memcmp), COMPARISON("memmem", memmem),
     COMPARISON("strcmp", strcmp), COMPARISON("strncmp", strncmp), COMPARISON("strstr", strstr),
     COMPARISON("strcasecmp", strcasecmp), COMPARISON("strncasecmp", strncasecmp), COMPARISON("strcasestr", strcasestr),
+    OF_NUMBERS(cmp1), OF_NUMBERS(cmp2), OF_NUMBERS(cmp4), OF_NUMBERS(cmp8), OF_NUMBERS(switch),
+    OF_NUMBERS(const_cmp1), OF_NUMBERS(const_cmp2), OF_NUMBERS(const_cmp4), OF_NUMBERS(const_cmp8),
 };
 
 static void *to_engine(const Import *import, void *unused) {
-    static const char prefix[] = "__sanitizer_cov_trace_";
-    if (!strncmp(import->symbol, prefix, sizeof prefix - 1)) return engine_function(import->symbol);
     for (size_t i = 0; i < Py_ARRAY_LENGTH(comparisons); i++)
         if (!strcmp(import->symbol, comparisons[i].symbol) && (*comparisons[i].hook = engine_function(comparisons[i].hook_name)))
             return comparisons[i].traced;
@@ -110,7 +140,9 @@ static void *to_engine(const Import *import, void *unused) {
 static PyObject *load_engine(PyObject *self, PyObject *args) {
     const char *path;
     if (!PyArg_ParseTuple(args, "yn", &path, &edge_count)) return NULL;
-    if (!(engine = dlopen(path, RTLD_NOW))) return PyErr_Format(PyExc_OSError, "%s", dlerror());
+    Dl_info own; /* the engine looks for LLVMFuzzerCustomMutator among the global symbols */
+    if (!dladdr(load_engine, &own) || !dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL) || !(engine = dlopen(path, RTLD_NOW)))
+        return PyErr_Format(PyExc_OSError, "%s", dlerror());
     shared = mmap(NULL, sizeof *shared + edge_count, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (shared == MAP_FAILED) return PyErr_SetFromErrno(PyExc_OSError);
     Py_RETURN_NONE;

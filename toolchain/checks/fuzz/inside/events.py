@@ -50,6 +50,12 @@ class FaultMet(Event, tag="fuzz-fault"):
     stored: str = ""  # the file in the corpus
 
 
+class LeakBlamed(Event, tag="fuzz-blamed"):
+    signature: int  # the fault's first
+    edges: tuple[int, ...]  # that its input takes
+    suspects: tuple[int, ...]  # those of them that best tell when its object is lost
+
+
 class FaultShrunk(Event, tag="fuzz-shrunk"):
     number: int  # among the faults that were met
     lines: tuple[str, ...] = ()  # none if nothing went wrong when it ran alone

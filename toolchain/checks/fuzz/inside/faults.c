@@ -102,7 +102,7 @@ void watch_this_fork(void) {
 /* The blocks that one call has allocated and not freed, oldest first. */
 static struct Tracked { const volatile void *block; uint64_t site; } *tracked;
 static __thread int is_tracking __attribute__((tls_model("initial-exec")));
-static int tracked_count;
+static int tracked_count, lists_freed_blocks;
 
 void count_malloc(const volatile void *block, size_t size) {
     live_blocks++;
@@ -117,9 +117,21 @@ void count_free(const volatile void *block) {
     for (int i = is_tracking ? tracked_count : 0; i--;)
         if (tracked[i].block == block) {
             tracked[i].block = NULL;
-            while (tracked_count && !tracked[tracked_count - 1].block) tracked_count--;
+            while (!lists_freed_blocks && tracked_count && !tracked[tracked_count - 1].block) tracked_count--;
             return;
         }
+}
+
+static void track_blocks(long (*call)(void)) {
+    tracked_count = 0;
+    is_tracking = 1;
+    long left = call();
+    is_tracking = 2;
+    if (left > 0) {
+        PyGC_Collect();
+        empty_interpreter_caches();
+    }
+    is_tracking = 0;
 }
 
 static uint8_t *growing_edges, *counters_before;
@@ -130,13 +142,7 @@ void look_for_leak(long (*call)(void), int is_thorough) {
     if (!is_thorough && shared->calls % ONE_IN && !has_edges_beyond(growing_edges)) return;
     save_counters(counters_before);
     if (call() > 0) {
-        tracked_count = 0;
-        is_tracking = 1;
-        call();
-        is_tracking = 2;
-        PyGC_Collect();
-        empty_interpreter_caches();
-        is_tracking = 0;
+        track_blocks(call);
         uint64_t oldest = 0;
         for (int i = 0; i < tracked_count; i++) {
             if (!tracked[i].block) continue;
@@ -148,6 +154,20 @@ void look_for_leak(long (*call)(void), int is_thorough) {
         add_edges_to(growing_edges);
     }
     restore_counters(counters_before);
+}
+
+/* A byte for each edge of the call; and for each block that it allocated, the site and whether it is still there. */
+PyObject *trace_of(long (*call)(void)) {
+    call();
+    restore_counters(NULL);
+    lists_freed_blocks = 1;
+    track_blocks(call);
+    lists_freed_blocks = 0;
+    save_counters(counters_before);
+    PyObject *blocks = PyList_New(tracked_count);
+    for (int i = 0; blocks && i < tracked_count; i++)
+        PyList_SET_ITEM(blocks, i, Py_BuildValue("Ki", tracked[i].site, tracked[i].block != NULL));
+    return Py_BuildValue("y#N", counters_before, (Py_ssize_t)edge_count, blocks);
 }
 
 void watch_for_faults(void) {

@@ -25,9 +25,11 @@ static inline uint64_t mix(uint64_t hash, uint64_t value) { return (hash ^ value
 
 /* edges.c */
 extern size_t edge_count;
+extern int is_in_burst; /* during calls of which the engine is told nothing */
 void *engine_function(const char *name);
 int has_edges_beyond(const uint8_t *map);
 void add_edges_to(uint8_t *map);
+void add_counts_to(uint8_t *map);
 void save_counters(uint8_t *copy);
 void restore_counters(const uint8_t *copy); /* NULL clears them */
 int is_own_code(const void *address);
@@ -45,4 +47,5 @@ void watch_this_fork(void);
 void hand_over(Reason reason, uint64_t signature);
 void note_death(int status);
 void look_for_leak(long (*call)(void), int is_thorough);
+PyObject *trace_of(long (*call)(void));
 _Noreturn void end_worker(void);

@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 DATA = "fuzzed_data_"  # stands for the input in a harness's lines
+# A slice of an array has no spare byte, where bytes and bytearray keep a NUL.
+EXACT = f"array.array('B', {DATA})[:]"
 
 
 class Harness(NamedTuple):

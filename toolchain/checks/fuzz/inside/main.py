@@ -88,4 +88,5 @@ def _give_rounds(orders: dict[str, Any], workers: Workers) -> None:
         catch_up()
     for campaign in campaigns.values():
         campaign.minimise()
+        campaign.blame_leaks()
     journal.write(JobEnded())

@@ -6,9 +6,11 @@ import os
 import re
 import shutil
 import struct
+from array import array
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from time import monotonic
+from types import MethodType
 from typing import Any, NamedTuple
 
 from ....probe import journal, process, watchers
@@ -17,9 +19,10 @@ from ....probe.calls.native import native
 from ....probe.trials.containment import OUT_OF_TIME, Containment
 from ....probe.trials.forks import Fork, Parent
 from ...calls.inside.errors import fault_in
+from .blame import Trace
 from .corpus import Inputs
 from .events import GAINED, Pulse
-from .harnesses import Harness, function_of
+from .harnesses import DATA, EXACT, Harness, function_of
 
 _HEAD = struct.Struct("QII")  # Handed, in fuzz.h
 _PATIENCE = 60  # seconds beyond what was asked for; a worker has its own limits
@@ -53,7 +56,8 @@ class Outcome(NamedTuple):
 
 class Workers:
     def __init__(self, containment: Containment, engine_folder: str, namespace: dict[str, Any]) -> None:
-        self.containment, self.namespace = containment, namespace
+        self.containment = containment
+        self.namespace = namespace | {"exact_": MethodType(native.exact_copy, array("B", b"\0"))}
         self.signatures: set[int] = set()  # of the faults that need not be handed over again
         self.written = Inputs(
             f"{engine_folder}/written"
@@ -84,14 +88,30 @@ class Workers:
         is_text: bool,
         work: Callable[[Callable[[bytes], int]], Any],
         known: Collection[int] | None = None,
+        known_edges: bytes | None = None,
     ) -> Outcome:
         """`work` gets a function that tries an input, and gives the depth of stack that it took."""
 
         def prepared() -> Any:
-            native.become_worker(self._function([harness]), is_text, self._checks_leaks, False)
+            native.become_worker(
+                self._function([harness]), is_text, self._checks_leaks, known_edges is not None
+            )
             return work(native.call_with)
 
-        return self._in_fork(prepared, b"", self.signatures if known is None else known)
+        return self._in_fork(prepared, known_edges or b"", self.signatures if known is None else known)
+
+    def traces(
+        self, harness: Harness, is_text: bool, inputs: Sequence[bytes], seconds: float
+    ) -> dict[bytes, Trace]:
+        """Of as many as there is time for; of none if one is fatal."""
+
+        def work() -> list[Any]:
+            native.become_worker(self._function([harness]), is_text, False, False)
+            end = monotonic() + seconds
+            return [_trace(*native.trace_with(data)) for data in inputs if monotonic() < end]
+
+        plain = self._in_fork(work, b"", self.signatures, seconds).answer or ()
+        return dict(zip(inputs, map(Trace._make, plain), strict=False))
 
     def search(
         self,
@@ -136,7 +156,7 @@ class Workers:
         return f"{self._folder}/features"
 
     def _function(self, harnesses: Sequence[Harness]) -> Callable[[Any], None]:
-        functions = [function_of(one, self.namespace, self._note_error) for one in harnesses]
+        functions = [function_of(_quicker(one), self.namespace, self._note_error) for one in harnesses]
 
         def call_each(data: Any) -> None:
             for function in functions:
@@ -176,8 +196,17 @@ class Workers:
         return Outcome(calls, deaths, edges, _unpacked(handed), fatal, answer and answer[0])
 
 
+def _quicker(harness: Harness) -> Harness:
+    return harness._replace(lines=tuple(line.replace(EXACT, f"exact_({DATA})") for line in harness.lines))
+
+
 def edges_in(edges: bytes) -> set[int]:
     return {found.start() for found in re.finditer(b"[^\0]", edges)}
+
+
+def _trace(edges: bytes, blocks: list[tuple[int, int]]) -> tuple[Any, ...]:
+    lost = dict.fromkeys(site for site, is_lost in blocks if is_lost)
+    return frozenset(edges_in(edges)), frozenset(site for site, _ in blocks), tuple(lost)
 
 
 def _unpacked(packed: bytes) -> list[Handed]:
