@@ -126,6 +126,7 @@ def twins(project, tmp_path_factory):
 def test_correct_code_is_clean_and_the_plain_pass_unchanged(twins):
     assert (twins.status, twins.counts) == (0, {"passed": 5}), twins
     assert twins.json["misuse"]["calls"] > 500
+    assert "could not be recorded" not in twins.stdout
 
 
 def test_only_raw_addresses_are_left_and_they_are_named(twins):

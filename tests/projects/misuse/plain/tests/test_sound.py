@@ -1,3 +1,4 @@
+import array
 import ctypes
 import sys
 import weakref
@@ -13,6 +14,7 @@ def test_shelf():
     shelf = sound.Shelf([1, 2])
     assert shelf[1] == 2
     shelf.close()
+    sound.Shelf([array.array("u", b"\xff" * 4), 10**5000])
 
 
 def test_an_operator_still_knows_its_own_slot():
