@@ -1,11 +1,11 @@
 """`sanenv test --fuzz` beside a hand-written Atheris harness under ASan. Prints a table for docs/benchmarks.md.
 
-python benchmarks/fuzzing.py WORK_FOLDER [--seconds 60] [--only ujson]
+python benchmarks/fuzzing.py WORK_FOLDER [--seconds 60] [--pairs 3] [--only ujson]
 
 Both start from the same seeds, and share one core for that time, so that a machine's slow spells hit both. Atheris gets
 at least the CPU time that sanenv's search took. It runs as its manual says: on this stock Python, with the package
 built by clang and the runtime preloaded. Lines are counted by giving each corpus to the hand-written harness in one
-build. It fails below 0.8 of Atheris's calls a second, or below its lines.
+build. It fails if the median is below 0.8 of Atheris's calls a second, or below its lines.
 """
 
 import argparse
@@ -17,8 +17,10 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from toolchain.checks.fuzz.inside.corpus import name_of
@@ -166,18 +168,26 @@ def side_by_side(name: str, work: Path, seconds: float) -> tuple[Figures, Figure
     return ours.result(), theirs
 
 
-def measure(name: str, work: Path, seconds: float) -> bool:
-    ours, theirs = side_by_side(name, work, seconds)
-    lines = [lines_of(name, work / name / "counted", one.corpus) for one in (ours, theirs)]
+def with_spread(values: Sequence[float], form: str) -> str:
+    return f"{median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def measure(name: str, work: Path, seconds: float, pairs: int) -> bool:
+    ratios, lines, rates = [], ([], []), ([], [])
+    for _ in range(pairs):
+        both = side_by_side(name, work, seconds)
+        ratios.append(both[0].rate / both[1].rate)
+        for side, one in enumerate(both):
+            rates[side].append(one.rate)
+            lines[side].append(lines_of(name, work / name / "counted", one.corpus))
     cells = [
         DECODERS[name].release.replace("==", " "),
-        f"{ours.cpu:.0f}, {theirs.cpu:.0f}",
-        f"{ours.rate:,.0f}, {theirs.rate:,.0f}",
-        f"{ours.rate / theirs.rate:.2f}",
-        f"{lines[0]}, {lines[1]}",
+        " / ".join(f"{median(side):,.0f}" for side in rates),
+        with_spread(ratios, ".2f"),
+        *(with_spread(side, ",.0f") for side in lines),
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
-    return ours.rate >= LEAST_RATE * theirs.rate and lines[0] >= lines[1]
+    return median(ratios) >= LEAST_RATE and median(lines[0]) >= median(lines[1])
 
 
 def main() -> int:
@@ -186,12 +196,16 @@ def main() -> int:
     )
     parser.add_argument("work", type=Path)
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--pairs", type=int, default=3)
     parser.add_argument("--only", action="append", choices=DECODERS)
     options = parser.parse_args()
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    print("| Decoder | CPU seconds, sanenv and Atheris | Calls a CPU second | Ratio | Native lines |")
+    print("| Decoder | Calls a CPU second: sanenv / Atheris | Ratio | sanenv's lines | Atheris's lines |")
     print("|---|--:|--:|--:|--:|")
-    met = [measure(name, options.work.resolve(), options.seconds) for name in options.only or DECODERS]
+    met = [
+        measure(name, options.work.resolve(), options.seconds, options.pairs)
+        for name in options.only or DECODERS
+    ]
     return not all(met)
 
 

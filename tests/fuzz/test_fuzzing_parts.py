@@ -69,6 +69,13 @@ def test_stretching_repeats_the_part_that_nests():
     assert max(map(len, tried)) <= corpus.LONGEST_INPUT
 
 
+def test_stretching_makes_a_run_of_each_byte_that_takes_no_stack():
+    tried = []
+    sizes.stretch([b"[1.5]", b"\x91\xc0"], lambda data: tried.append(data) or 0, 60)
+    for byte in b"[1.5]\x91\xc0":
+        assert any(1024 < data.count(byte) <= len(data) < 4096 for data in tried), byte
+
+
 def turns_of(play, targets=3, count=300):
     shares, turns = Shares([1] * targets, 60, (0, 1)), []
     for turn in range(count):

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_ARGUMENTS = 64, STIRS_PER_CALL = 4, SECONDS_PER_CALL = 1, BURST = 8 };
+enum { MOST_ARGUMENTS = 64, STIRS_PER_CALL = 4, SECONDS_PER_CALL = 1, BURST = 16 };
 enum { CALLS_PER_DEATH = 500 };  /* what a death costs; sharing.py has the same */
 
 static PyObject *harness;

@@ -53,9 +53,10 @@ class Campaign:
             self._has_begun = True
             for data in self.target.seeds:
                 self.inputs.add(data)
-        if self.standing.rounds and len(self.standing.edges) > self._edges_when_stretched * 1.25:
-            self._stretch(index, seconds)
         is_stale = len(self.standing.edges) == self._edges_before
+        growth = 1.02 if is_stale else 1.25
+        if self.standing.rounds and len(self.standing.edges) > self._edges_when_stretched * growth:
+            self._stretch(index, seconds)
         self._edges_before = len(self.standing.edges)
         explores = is_stale and self.standing.rounds % _EXPLORING == _EXPLORING - 1
         self._search(index, seed, seconds / 2 if explores else seconds, calls, end, explores)

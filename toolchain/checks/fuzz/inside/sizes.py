@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from time import monotonic
 
 from .corpus import LONGEST_INPUT
@@ -13,6 +13,7 @@ Cut = tuple[int, int]
 
 _SLIDING = 8  # cuts up to this length are tried at every place
 _LONGEST_UNIT, _REPEATS, _SMALLEST_FRAME = 12, 32, 16
+_RUN, _MOST_RUNS = 1100, 3000  # a little over the 1,024 at which many a decoder's own stack or buffer ends
 _LENGTHS = (1 << 12, 1 << 17, LONGEST_INPUT)
 
 
@@ -49,7 +50,8 @@ def shrunk(
 def stretch(inputs: Sequence[bytes], depth_of: Callable[[bytes], int], seconds: float) -> None:
     """Tries inputs with one part repeated, up to the longest allowed. The engine would take hours to get there.
 
-    The parts are those whose repetition takes the stack deeper, and then a few of any kind.
+    The parts are those whose repetition takes the stack deeper, and then a few of any kind. Last come shorter runs of
+    each byte of the shortest inputs.
     """
     end = monotonic() + seconds
     depths = {data: depth_of(data) for data in inputs if 0 < len(data) <= 256 and monotonic() < end}
@@ -69,6 +71,10 @@ def stretch(inputs: Sequence[bytes], depth_of: Callable[[bytes], int], seconds: 
         for length in _LENGTHS:
             for data, start, size in parts:
                 depth_of(_repeated(data, start, size, (length - len(data)) // size))
+    end = monotonic() + seconds
+    runs = (_repeated(data, at, 1, _RUN) for data in sorted(depths, key=len) for at in range(len(data)))
+    for data in takewhile(lambda _: monotonic() < end, islice(runs, _MOST_RUNS)):
+        depth_of(data)
 
 
 def _repeated(data: bytes, start: int, size: int, times: int) -> bytes:
