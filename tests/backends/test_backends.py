@@ -42,6 +42,24 @@ def test_the_fault_is_found_with_function_and_line(tmp_path, backend, recipe):
     assert_found(run, project)
 
 
+IN_A_TEMPORARY_FOLDER = """
+import tempfile
+from Cython.Build import cythonize
+from setuptools import setup
+
+with tempfile.TemporaryDirectory() as folder:
+    setup(ext_modules=cythonize("sample.pyx", build_dir=folder), py_modules=[])
+"""
+
+
+@pytest.mark.parametrize("recipe", ["asan", "asan-clang"])
+def test_cython_lines_outlast_a_temporary_build_folder(tmp_path, recipe):
+    need_recipe(recipe)
+    project = sample(tmp_path, "cython")
+    project.write("setup.py", IN_A_TEMPORARY_FOLDER)
+    assert_found(project.test("--recipe", recipe), project)
+
+
 @pytest.mark.parametrize(
     ("backend", "recipe", "command"),
     [

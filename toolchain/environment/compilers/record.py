@@ -66,6 +66,7 @@ class BuildRecord:
         self.journal.unlink(missing_ok=True)
         (self.folder / "loaded").unlink(missing_ok=True)
         remove_tree(self.folder / "linked")
+        remove_tree(self.folder / "generated")
         for inputs in self.folder.glob("objects/*.read"):
             if inputs.stat().st_mtime < time.time() - _UNUSED_SECONDS:
                 for path in inputs.parent.glob(f"{inputs.stem}.*"):
