@@ -8,12 +8,13 @@ downloads already in the store; "build" is the part that sanenv shows as "buildi
 import argparse
 import os
 import re
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from timing import cpu_seconds
 
 from toolchain.base.download import download
 from toolchain.base.files import read_toml
@@ -33,11 +34,6 @@ def unpack(requirement: str, folder: Path) -> Path:
     (folder / "recipe.toml").write_text('extend = "asan"\n[compiler]\nlauncher = "none"\n')
     (project / "sanenv.toml").write_text('recipe = "../recipe.toml"\ntest-requires = []\n')
     return project
-
-
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def measure(sanenv: list[str], project: Path) -> dict[str, float]:

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import os
 import re
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from timing import cpu_seconds
 
 from toolchain.environment.releases.names import find_release
 from toolchain.environment.releases.sources import unpack
@@ -23,11 +24,6 @@ RELEASE, PYTHON = "pillow==13.0.0", "3.13"
 FILE, TEST = "src/libImaging/Negative.c", "Tests/test_imagechops.py::test_invert"
 CORRECT, FAULTY = "out[x] = ~in[x];", "out[x] = ~in[x] + (linesize << 31);"
 MARK = 0.2
-
-
-def cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def sanenv(project: Path, status: int, *words: str) -> tuple[float, float, str]:

@@ -9,13 +9,14 @@ A release is anything that `sanenv test` takes. It is built first, so that no ti
 import argparse
 import json
 import re
-import resource
 import subprocess
 import sys
 import time
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+
+from timing import cpu_seconds
 
 UJSON = "ujson==6.1.0"
 UJSON_CRASHES = {"Object_newIntegerFromString", "Object_objectAddKey", "Object_arrayAddItem"}
@@ -33,18 +34,13 @@ class Run(NamedTuple):
         return f"{counts['covered'] / counts['lines']:.0%}" if counts.get("lines") else "-"
 
 
-def cpu_so_far() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def run(release: str, out: Path, *flags: str) -> Run:
-    wall, cpu = time.monotonic(), cpu_so_far()
+    wall, cpu = time.monotonic(), cpu_seconds()
     with out.with_suffix(".log").open("wb") as log:
         command = [sys.executable, "-m", "toolchain", "test", release, "--out", out, *flags]
         subprocess.run(command, stdout=log, stderr=log, check=False)
     result = json.loads((out / "findings.json").read_text()) if (out / "findings.json").exists() else {}
-    return Run(result, time.monotonic() - wall, cpu_so_far() - cpu)
+    return Run(result, time.monotonic() - wall, cpu_seconds() - cpu)
 
 
 def measure(release: str, work: Path, flags: list[str], repeats: int) -> bool:

@@ -8,11 +8,12 @@ A case is a folder with a test file and case.json: package, buggy, fixed, saniti
 
 import argparse
 import json
-import os
 import shutil
 import sys
 from collections import Counter
 from pathlib import Path
+
+from timing import cpu_seconds
 
 from toolchain.base.files import write_atomic
 from toolchain.base.process import spawn, wait_for
@@ -25,12 +26,12 @@ def test(arguments: list[str], folder: Path, limit: float) -> dict:
     """findings.json, with the exit code and the CPU time."""
     folder.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "toolchain", "test", *arguments, "--out", folder / "out"]
-    before = sum(os.times()[2:4])
+    before = cpu_seconds()
     with (folder / "log.txt").open("wb") as log, spawn(command, stdout=log, stderr=log) as process:
         status = wait_for(process, limit)
     path = folder / "out/findings.json"
     result = json.loads(path.read_text()) if path.exists() and status is not None else {}
-    return {"findings": [], "tests": {}, **result, "exit": status, "seconds": sum(os.times()[2:4]) - before}
+    return {"findings": [], "tests": {}, **result, "exit": status, "seconds": cpu_seconds() - before}
 
 
 def named(findings: list[dict]) -> str:

@@ -5,11 +5,12 @@ Each figure is the CPU time of the whole command, start-up included, on a result
 
 from __future__ import annotations
 
-import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from timing import cpu_seconds
 
 SIZES = (1_000, 10_000, 100_000)
 MAX_GROWTH = 15  # for ten times the rules
@@ -33,18 +34,14 @@ def log() -> str:
     )
 
 
-def cpu_seconds(folder: Path, *words: str) -> float:
-    def spent() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    before = spent()
+def cost_of(folder: Path, *words: str) -> float:
+    before = cpu_seconds()
     done = subprocess.run(
         [sys.executable, "-m", "toolchain", *words], cwd=folder, capture_output=True, text=True
     )
     if done.returncode not in (0, 1):
         sys.exit(done.stderr)
-    return spent() - before
+    return cpu_seconds() - before
 
 
 def main() -> None:
@@ -62,7 +59,7 @@ def main() -> None:
                 "".join(STYLES[n % len(STYLES)].format(n) + "\n" for n in range(size))
             )
             for command, words in commands.items():
-                times[command].append(cpu_seconds(folder, *words))
+                times[command].append(cost_of(folder, *words))
     print("| Command |", *(f"{size:,} rules |" for size in SIZES), "Last growth |")
     print("|---|" + "--:|" * (len(SIZES) + 1))
     for command, row in times.items():
