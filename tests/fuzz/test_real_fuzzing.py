@@ -133,6 +133,8 @@ def test_one_missing_decref_is_one_finding(project, tmp_path, planted, findings)
         if line in run.stdout
     }
     assert len(places) == (5 if findings == 1 else 2), run
+    if findings == 1:  # of the objects in the test's first input, the last
+        assert run.findings[0]["function"] == "list"
 
 
 def test_an_interrupted_run_keeps_its_inputs(project, tmp_path):

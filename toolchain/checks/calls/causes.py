@@ -132,6 +132,7 @@ def _rank(report: Report) -> tuple[object, ...]:
         _is_stray(report),
         report.kind == "heap-buffer-overflow" and _is_by_number(report),  # a crash gives the steadier id
         not place(report),
+        -int(str(report.details.get("precedence", 0))),
         script.count("\n"),
         len(script),
         script,

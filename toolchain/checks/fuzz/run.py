@@ -165,7 +165,8 @@ def _scripts(
         varied = f"other {'text' if target.is_text else 'bytes'} in {target.argument} of {target.callable}"
         varied += ", in a buffer of the exact size" * (bool(harness.plain_line) and not shrunk.is_plain)
         text = script(shrunk.lines, recording.modules, shrunk.raising)
-        cause = causes.get(fault.signatures[0])
-        details = {"cause": f"shared branch {cause}"} if cause else {}
+        details: dict[str, str] = {}
+        if cause := causes.get(signature := fault.signatures[0]):
+            details = {"cause": f"shared branch {cause}", "precedence": str(blamed[signature].precedence)}
         scripts.append(Script(text, target.callable, varied, (harness.test,) * bool(harness.test), details))
     return scripts

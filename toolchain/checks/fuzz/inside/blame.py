@@ -16,7 +16,7 @@ class Trace(NamedTuple):
     """Of one call."""
 
     edges: frozenset[int]
-    made: frozenset[int]  # the sites that allocated
+    made: tuple[int, ...]  # the sites that allocated, the last first
     lost: tuple[int, ...]  # those whose blocks stayed, oldest first
 
 
@@ -43,6 +43,12 @@ def suspects(leak: Trace, traces: Sequence[Trace]) -> tuple[int, ...] | None:
     }
     best = max(scores.values(), default=None)
     return tuple(sorted(edge for edge, score in scores.items() if score == best))
+
+
+def precedence(leak: Trace, of_tests: Iterable[Trace]) -> int:
+    """Of the leaks with one cause, the highest gives the name. The tests' data decide, so each run picks alike."""
+    sites = list(dict.fromkeys(site for one in of_tests for site in one.made))
+    return len(sites) - sites.index(leak.lost[0]) if leak.lost[0] in sites else 0
 
 
 def _shares(edges: frozenset[int], calls: Iterable[tuple[Trace, bool]]) -> dict[int, tuple[float, int]]:

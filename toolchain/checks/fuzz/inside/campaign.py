@@ -20,6 +20,7 @@ from .workers import Handed, Outcome, Workers, edges_in
 _USUAL_LENGTH = 4096
 _QUICK_GROWTH = "-len_control=1"  # each round starts again from the lengths in the corpus
 _MOST_LEAKS = 40  # for one target in one job; the others would be more of the same
+_MOST_SEEDS_TRACED = 20
 _MOST_DEATHS = 200  # among the inputs that are there already
 _TIMES_LOADING = 12  # how much longer than its start a round lasts, once each target has had one
 _EXPLORING = 5  # one round in so many, once there is nothing else to gain
@@ -91,18 +92,29 @@ class Campaign:
 
     def blame_leaks(self) -> None:
         for index, leaking in list(self._leaking.items()):
+            seeds = self.target.seeds[:_MOST_SEEDS_TRACED]
             near = [other for data in leaking.values() for other in blame.neighbours(data)]
             usual = [data for data in self.inputs.contents() if len(data) <= _USUAL_LENGTH]
-            self._replay(index, list(dict.fromkeys([*near, *usual])))  # which tells the fatal ones
+            self._replay(index, list(dict.fromkeys([*seeds, *near, *usual])))  # which tells the fatal ones
             fatal = self._fatal.get(index, set())
             inputs = [
-                one for one in dict.fromkeys([*leaking.values(), *near, *usual]) if name_of(one) not in fatal
+                one
+                for one in dict.fromkeys([*leaking.values(), *seeds, *near, *usual])
+                if name_of(one) not in fatal
             ]
             traces = self.workers.traces(self._harness(index), self.target.is_text, inputs, _SECONDS_TO_BLAME)
             for signature, data in leaking.items():
                 leak = traces.get(data)
                 if leak and (suspects := blame.suspects(leak, list(traces.values()))) is not None:
-                    journal.write(LeakBlamed(signature=signature, edges=tuple(leak.edges), suspects=suspects))
+                    precedence = blame.precedence(leak, filter(None, map(traces.get, seeds)))
+                    journal.write(
+                        LeakBlamed(
+                            signature=signature,
+                            edges=tuple(leak.edges),
+                            suspects=suspects,
+                            precedence=precedence,
+                        )
+                    )
 
     def _loadable(self, harnesses: Iterable[int]) -> list[str]:
         fatal = {name for index in harnesses for name in self._fatal.get(index, ())}

@@ -54,6 +54,7 @@ class LeakBlamed(Event, tag="fuzz-blamed"):
     signature: int  # the fault's first
     edges: tuple[int, ...]  # that its input takes
     suspects: tuple[int, ...]  # those of them that best tell when its object is lost
+    precedence: int = 0
 
 
 class FaultShrunk(Event, tag="fuzz-shrunk"):

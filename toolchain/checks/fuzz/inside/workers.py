@@ -205,8 +205,9 @@ def edges_in(edges: bytes) -> set[int]:
 
 
 def _trace(edges: bytes, blocks: list[tuple[int, int]]) -> tuple[Any, ...]:
+    made = dict.fromkeys(site for site, _ in reversed(blocks))
     lost = dict.fromkeys(site for site, is_lost in blocks if is_lost)
-    return frozenset(edges_in(edges)), frozenset(site for site, _ in blocks), tuple(lost)
+    return frozenset(edges_in(edges)), tuple(made), tuple(lost)
 
 
 def _unpacked(packed: bytes) -> list[Handed]:
