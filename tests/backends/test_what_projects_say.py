@@ -80,6 +80,7 @@ def test_a_missing_module_is_installed_only_if_a_test_needs_it(run):
     assert run.counts == {"passed": 3, "skipped": 1, "crashed": 1}, run
     assert "idna, from the group `docs`, as a test imports idna" in run.notes
     assert "tomli-w, from the group `docs`" in run.notes
+    assert "skipped for want of a module: cycler (1)" in run.notes
 
 
 def test_the_locked_release_is_instrumented_and_named(run):

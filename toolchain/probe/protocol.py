@@ -219,6 +219,7 @@ class TestEnded(Event, tag="result"):
     seconds: float = 0
     set_up_seconds: float = 0
     failure: str = ""
+    skip_reason: str = ""
     reports: tuple[dict[str, Any], ...] = ()  # pytest's, for the process that goes on after a crash
 
 

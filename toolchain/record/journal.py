@@ -228,6 +228,7 @@ class Journal:
             seconds=event.seconds,
             set_up_seconds=event.set_up_seconds,
             failure=event.failure,
+            skip_reason=event.skip_reason,
         )
         self._attempts[index : index + 1] = [attempt]
 

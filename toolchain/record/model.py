@@ -61,6 +61,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     seconds: float = 0
     set_up_seconds: float = 0
     failure: str = ""
+    skip_reason: str = ""
 
 
 class Step(Struct, frozen=True, kw_only=True):

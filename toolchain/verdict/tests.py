@@ -36,6 +36,11 @@ def _notes(record: Record) -> Iterator[str]:
             f"not run, as there is no module {some(missing)}: {some(sorted({one.test for one in left}))} "
             "(the release does not test its wheels with these)"
         )
+    reasons = [one.skip_reason for one in progress.endings(record).values()]
+    reasons += [one.message for one in record.not_collected if one.outcome == "skipped" and one not in left]
+    if lacked := Counter(found[1] for reason in reasons if (found := _MISSING_MODULE.search(reason))):
+        names = [f"{name} ({count:,})" for name, count in lacked.most_common()]
+        yield f"tests or files skipped for want of a module: {some(names)}; add its package to test-requires"
 
 
 def _counts(record: Record) -> TestCounts:

@@ -102,5 +102,6 @@ def _ending(item: pytest.Item, reports: list[pytest.TestReport]) -> TestEnded:
         seconds=round(sum(report.duration for report in reports), 4),
         set_up_seconds=round(sum(report.duration for report in reports if report.when != "call"), 4),
         failure="\n".join(failures)[-_LONGEST_FAILURE:],
+        skip_reason=next((one.longrepr[-1] for one in reports if isinstance(one.longrepr, tuple)), ""),
         reports=() if is_plain else tuple(serialize(config=item.config, report=report) for report in reports),
     )
