@@ -325,6 +325,22 @@ def test_an_import_leak_is_set_aside_unless_strict(planted):
     assert (strict.status, strict.finding("PyInit__c")["phases"]) == (1, ["import"])
 
 
+def test_a_cycle_through_a_struct_sequence_is_cpythons_own(planted):
+    code = """
+        class Fails:
+            def __del__(self): planted.overflow("one", "too many")
+        def test_collects_unraisable_errors(monkeypatch):
+            seen = []
+            monkeypatch.setattr(sys, "unraisablehook", seen.append)
+            Fails()
+            assert seen[0].exc_type is TypeError
+        def test_loses_a_cycle(): planted.lose_cycle()
+        """
+    run = planted.test_code(code)
+    assert [one["function"] for one in run.findings] == ["lose_cycle"], run
+    assert any("struct sequence" in one["reason"] for one in run.json["set_aside"])
+
+
 def test_pytests_own_reports_cover_the_whole_run(planted, tmp_path):
     run = planted.test_code(
         """

@@ -17,6 +17,7 @@ _FOUND_BY_THE_PROBE = {
     "handle": "its address is held as a live Python int or a tagged pointer",
     "former-root": cycles.FORMER_ROOT,
     "immortal": "an immortal object, which CPython never frees, not even with its subinterpreter",
+    "struct-sequence": "CPython's own: a cycle through a struct sequence, which its collector never sees",
 }
 _RAW_ALLOCATOR = re.compile(r"PyMem_Raw(M|C|Re)alloc")
 _ANY_ALLOCATOR = re.compile(r"_?Py(Mem|Object)_\w*alloc")

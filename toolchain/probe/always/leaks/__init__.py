@@ -1,7 +1,8 @@
 """Runs the leak check, and adds to LSan's report what only this process can know."""
 
 from _tracemalloc import stop as stop_tracemalloc
-from gc import collect, get_objects
+from gc import collect, get_objects, is_tracked
+from posix import times
 
 from ... import _native, journal, shortcuts
 from ...protocol import Encoded, LeakGroup, Note, Proof
@@ -119,20 +120,28 @@ def _untraversed(kind: type) -> str:
     return ""
 
 
+def _is_untracked_sequence(kind: type) -> bool:
+    """CPython hides a struct sequence, such as sys.unraisablehook's argument, from the collector."""
+    return kind.__base__ is tuple and "n_sequence_fields" in vars(kind) and not is_tracked(times())
+
+
 def _grouped(report: bytes) -> tuple[LeakGroup, ...]:
     types = _native.list_lost_blocks(report, sorted(_type_ids(object)))
     names = {index: _type_name(kind) for index, kind in types.items()}
     bases = {index: _untraversed(kind) for index, kind in types.items()}
+    sequences = {index for index, kind in types.items() if _is_untracked_sequence(kind)}
     del types
     # A cycle is known by its member whose type comes first.
     ranked = sorted(set(names.values()), key=lambda name: (name in {"dict", "cell", "tuple"}, name))
-    ranks = [(index, ranked.index(name), bool(bases[index])) for index, name in names.items()]
+    ranks = [
+        (index, ranked.index(name), bool(bases[index]) or index in sequences) for index, name in names.items()
+    ]
     return tuple(
         LeakGroup(
             record=record,
             type=names.get(kind, ""),
             untraversed=bases.get(untraversed, ""),
-            excuse=_EXCUSES[excuse],
+            excuse=_EXCUSES[excuse] or ("struct-sequence" if untraversed in sequences else ""),
             inherited=bool(inherited),
             context=context,
             importing=bool(importing),
