@@ -172,6 +172,18 @@ def test_a_stale_module_loaded_by_its_path(planted):
     assert (run.status, run.problems) == (3, ["stale-module"]), run
 
 
+def test_a_module_that_a_test_builds_is_stale_only_in_the_next_run(own_copy):
+    own_copy.write("made.c", "void *PyInit_made(void) { return 0; }")
+    code = """
+        import ctypes, os
+        def test_builds():
+            assert os.path.exists("made.so") or not os.system("$CC -shared -fPIC made.c -o made.so")
+            ctypes.CDLL(os.path.abspath("made.so"))
+        """
+    runs = [own_copy.test_code(code) for _ in range(2)]
+    assert [(run.status, run.problems) for run in runs] == [(0, []), (3, ["stale-module"])], runs
+
+
 def test_tests_inside_the_package(own_copy):
     own_copy.write("planted/tests/__init__.py", "")
     own_copy.write("planted/tests/test_inside.py", "from .. import _c\ndef test_inside(): _c.overflow()")

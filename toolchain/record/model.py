@@ -76,6 +76,7 @@ class LoadedModule(Struct, frozen=True, kw_only=True):
     instrumented: bool = True
     is_extension: bool = True
     has_lines: bool = True
+    is_fresh: bool = False  # it was written after the tests began
     system_libraries: tuple[str, ...] = ()  # uninstrumented ones that it links
 
 
@@ -94,7 +95,7 @@ class Observation(Struct, frozen=True, kw_only=True):
     importing: bool = False
     in_probe: bool = False  # the probe's own code crashed
     went_on: bool = False  # the process lived through this report of ASan's
-    excuse: str = ""  # why what LSan calls leaked is not: "owned", "handle" or "immortal"
+    excuse: str = ""  # why what LSan calls leaked is none of the project's; verdict/excuses.py has each
     inherited: bool = False  # a leaked block from before this process was forked
 
     @property

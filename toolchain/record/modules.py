@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 
 from toolchain.environment import elf
@@ -10,7 +11,9 @@ from toolchain.record.description import Description
 from toolchain.record.model import LoadedModule, module_name
 
 
-def inspect_modules(paths: Iterable[str], description: Description) -> tuple[LoadedModule, ...]:
+def inspect_modules(
+    paths: Iterable[str], description: Description, *, began: float
+) -> tuple[LoadedModule, ...]:
     runtime = "thread" if "thread" in description.sanitizers else "address"
     built_here = (f"{description.workspace}/source/", f"{description.workspace}/work/")
     found = {path: elf.inspect(path, runtime) for path in sorted(paths) if "/_sanenv_probe/" not in path}
@@ -23,6 +26,7 @@ def inspect_modules(paths: Iterable[str], description: Description) -> tuple[Loa
             instrumented=file.instrumented,
             is_extension=file.is_extension,
             has_lines=file.has_lines,
+            is_fresh=os.path.exists(path) and os.path.getmtime(path) > began,
             system_libraries=tuple(
                 name for name in file.needed if module_name(name) not in listed and not known.is_runtime(name)
             ),

@@ -33,7 +33,7 @@ def with_passes(record: Record, folder: Path) -> Record:
 def read_one_pass(folder: Path) -> Record:
     description = read_description(folder)
     journal = Journal(folder, description)
-    modules = inspect_modules(journal.module_paths, description)
+    modules = inspect_modules(journal.module_paths, description, began=(folder / FILE).stat().st_mtime)
     context = frame_context({module.path for module in modules if module.is_own}, description)
     reader = LogReader(journal, context)
     seen = list(reader.read(folder / "logs"))

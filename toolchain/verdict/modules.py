@@ -76,4 +76,6 @@ def _is_stale(module: LoadedModule, record: Record) -> bool:
     if module.is_own or path.startswith(f"{description.workspace}/venv/"):
         return False
     in_tree = path.startswith(description.root + os.sep) and not path.startswith(description.workspace)
-    return (in_tree and module.is_extension) or module_name(path) in map(module_name, description.modules)
+    is_built_by_a_test = module.is_fresh and module.instrumented
+    is_namesake = module_name(path) in map(module_name, description.modules)
+    return is_namesake or (in_tree and module.is_extension and not is_built_by_a_test)
