@@ -184,6 +184,17 @@ def test_a_module_that_a_test_builds_is_stale_only_in_the_next_run(own_copy):
     assert [(run.status, run.problems) for run in runs] == [(0, []), (3, ["stale-module"])], runs
 
 
+def test_a_test_that_compiles_keeps_its_werror(planted):
+    code = """
+        def test_is_refused(tmp_path):
+            (tmp_path / "a.c").write_text("int f(int unused) { return 0; }")
+            command = [os.environ["CC"], "-c", "a.c", "-Wunused-parameter"]
+            statuses = [subprocess.call(command + more, cwd=tmp_path) for more in ([], ["-Werror"])]
+            assert statuses == [0, 1]
+        """
+    assert planted.test_code(code).status == 0
+
+
 def test_tests_inside_the_package(own_copy):
     own_copy.write("planted/tests/__init__.py", "")
     own_copy.write("planted/tests/test_inside.py", "from .. import _c\ndef test_inside(): _c.overflow()")

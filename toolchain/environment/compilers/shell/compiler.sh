@@ -52,6 +52,7 @@ case "$PWD $*" in
         feature_test=1 ;;
     *) feature_test='' ;;
 esac
+[[ $SANENV_BUILD_RECORD ]] && by_a_test='' || by_a_test=$PYTEST_CURRENT_TEST
 
 words=() sources=() output='' depfile='' reusable=1
 while (($#)); do
@@ -59,8 +60,9 @@ while (($#)); do
     shift
     case $word in
         -s | -g0 | -flto | -flto=* | -fno-fat-lto-objects) continue ;;
-        # A feature test may rely on -Werror; real code must not fail on warnings that our flags bring.
-        -Werror | -Werror=* | -pedantic-errors) [[ $feature_test ]] || continue ;;
+        # A feature test may rely on -Werror, as may a test that compiles. Real code must not fail on warnings that
+        # our flags bring.
+        -Werror | -Werror=* | -pedantic-errors) [[ $feature_test || $by_a_test ]] || continue ;;
         -fno-strict-overflow) word=-fwrapv ;;
         -Xlinker)
             case $1 in -s | -S | --strip-*) ;; *) words+=(-Xlinker "$1") ;; esac
