@@ -66,7 +66,20 @@ def _faults(reports: list[Report]) -> Iterator[list[Report]]:
         reports, key=lambda one: (_WORST_FIRST.index(one.sanitizer), not place(one), -(one.bytes or 0))
     )
     if faults := [one for one in ordered if one.kind != "leak"] or ordered:
-        yield faults
+        # The overflow is what to mend, and it shows even if the script is ended before it does harm.
+        overflow = next((one for one in faults if _leads_to(one, faults[0])), None)
+        yield sorted(faults, key=lambda one: one is not overflow)
+
+
+def _leads_to(overflow: Report, harm: Report) -> bool:
+    """Whether a varied number overflowed, and then did harm in another function."""
+    here, there = place(overflow), place(harm)
+    return (
+        overflow.kind == "signed-integer-overflow"
+        and harm.sanitizer == "address"
+        and _is_by_number(harm)
+        and bool(here and there and frame_name(here) != frame_name(there))
+    )
 
 
 def _library_excuse(reports: list[Report]) -> str | None:
@@ -141,6 +154,7 @@ def _rank(report: Report) -> tuple[object, ...]:
 
 def _finding(faults: list[list[Report]]) -> Finding:
     leading = sorted((reports[0] for reports in faults), key=_rank)
-    whole = combine([group([report])[0] for report in leading])
+    harms = [one for first, *rest in faults for one in rest[:1] if _leads_to(first, one)]
+    whole = combine([group([report])[0] for report in (*leading, *sorted(harms, key=_rank))])
     lesser = {identify(report) for reports in faults for report in reports}
     return replace(whole, aliases=tuple(sorted({*whole.aliases, *lesser} - {whole.id})))
