@@ -119,7 +119,7 @@ if [[ -f ${sources[0]} && $(unnoticed head -c 22 -- "${sources[0]}") == "/* Gene
     # Only the generated file tells which .pyx line a frame is at, and a back end may delete the folder that it builds in.
     generated=$(realpath -- "${sources[0]}")
     copy=$record/generated/${generated#"$PWD"/}
-    if [[ $record && $generated != "$(realpath -- "$record/..")"/* && $generated$copy != *=* ]] &&
+    if [[ $record && $generated != "$(realpath -- "$record/../..")"/* && $generated$copy != *=* ]] &&
         unnoticed install -D -m 644 -- "$generated" "$copy"; then
         last+=("-fdebug-prefix-map=${sources[0]}=$copy" "-fdebug-prefix-map=$generated=$copy")
     fi
