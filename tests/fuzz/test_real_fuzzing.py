@@ -83,7 +83,7 @@ def test_correct_code_is_clean_and_contained(correct):
 
 def test_lines_beyond_the_tests_are_named(project, correct):
     run, _ = correct
-    (file,) = (one for one in run.json["coverage"]["files"] if "wire.c" in one.values())
+    (file,) = (one for one in run.json["coverage"]["files"] if one["file"] == "wire.c")
     source = (project.folder / "wire.c").read_text().splitlines()
     beyond = "\n".join(source[line - 1] for line in file["beyond_tests"])
     assert "no test gets here" in beyond and "PyList_Append(seen" not in beyond
