@@ -92,9 +92,11 @@ class Describer:
             return self._file(value, kind)
         if key == "array.array":
             self.is_exact &= len(value) <= _MOST_ITEMS
-            some = value[:_MOST_ITEMS]  # an array of characters may hold numbers that are none
-            items = some.tobytes() if value.typecode in "uw" else some.tolist()
-            return self._code(f"array.array({value.typecode!r}, {{}})", depth, items)
+            some = value[:_MOST_ITEMS]
+            # Its numbers may be no characters. They are not varied, since CPython leaks when it is given ''.
+            if value.typecode in "uw":
+                return "code", f"array.array({value.typecode!r}, bytes.fromhex({some.tobytes().hex()!r}))", ()
+            return self._code(f"array.array({value.typecode!r}, {{}})", depth, some.tolist())
         if key == "numpy.ndarray" or "numpy.generic" in bases:
             return self._array(value, depth)
         if "scipy.sparse._base._spbase" in bases and max(value.shape) ** 2 <= _LONGEST:
