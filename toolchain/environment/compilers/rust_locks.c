@@ -106,3 +106,9 @@ WRAP(void, fence, "__tsan_atomic_thread_fence", int order) {
     real_fence(order);
     if (last_read && order != __ATOMIC_RELEASE) __tsan_acquire(last_read);
 }
+
+/* The library's own code may drop the last Arc, as when a thread ends. An Arc's count is the first word of its block. */
+WRAP(void, release_block, "free", void *block) {
+    if (block) __tsan_acquire(block);
+    real_release_block(block);
+}

@@ -18,7 +18,7 @@ for wanted in MUTEX_LOCK=5Mutex14lock_contended READ_LOCK=6RwLock14read_contende
     symbol=$(grep -m1 -E "(futex|barrier|scoped)\w*${wanted#*=}(17h[0-9a-f]{16}E)?\$" <<<"$symbols") || continue
     defines+=("-D${wanted%=*}=\"$symbol\"") wraps+=("-Wl,--wrap=$symbol")
 done
-wraps+=("-Wl,--wrap=__tsan_atomic"{{32,64}_{load,fetch_sub,compare_exchange_val},_thread_fence})
+wraps+=("-Wl,--wrap=__tsan_atomic"{{32,64}_{load,fetch_sub,compare_exchange_val},_thread_fence} "-Wl,--wrap=free")
 
 object=$(mktemp --suffix=.o) || exit
 trap 'rm -f "$object"' EXIT
