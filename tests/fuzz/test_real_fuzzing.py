@@ -83,7 +83,8 @@ def test_correct_code_is_clean_and_contained(correct):
 
 def test_lines_beyond_the_tests_are_named(project, correct):
     run, _ = correct
-    (file,) = (one for one in run.json["coverage"]["files"] if one["file"] == "wire.c")
+    other, file = sorted(run.json["coverage"]["files"], key=lambda one: one["file"])
+    assert (other["file"], file["file"]) == ("nest.c", "wire.c")
     source = (project.folder / "wire.c").read_text().splitlines()
     beyond = "\n".join(source[line - 1] for line in file["beyond_tests"])
     assert "no test gets here" in beyond and "PyList_Append(seen" not in beyond

@@ -341,6 +341,15 @@ def test_a_cycle_through_a_struct_sequence_is_cpythons_own(planted):
     assert any("struct sequence" in one["reason"] for one in run.json["set_aside"])
 
 
+def test_a_surplus_reference_to_a_struct_sequence_is_not_set_aside(planted):
+    code = """
+        import ctypes
+        def test_loses_one(): ctypes.pythonapi.Py_IncRef(ctypes.py_object(os.times()))
+        """
+    run = planted.test_code(code)
+    assert (run.status, [one["object_type"] for one in run.findings]) == (1, ["posix.times_result"]), run
+
+
 def test_pytests_own_reports_cover_the_whole_run(planted, tmp_path):
     run = planted.test_code(
         """
