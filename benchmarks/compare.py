@@ -1,6 +1,9 @@
 """Measures sanenv beside the hand-made recipe, and prints ratios with their spread.
 
-python benchmarks/compare.py WORK_FOLDER [--only STEP,STEP] [--compilers gcc] [--repeats 3] [--older SANENV]
+python benchmarks/compare.py WORK_FOLDER [--only STEP,STEP] [--compilers gcc] [--repeats 3] [--pairs 7]
+[--older SANENV]
+
+It fails if a released suite misses its mark.
 """
 
 import argparse
@@ -12,18 +15,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import builds
+import suites
 from handmade import HandMade
+from suites import Job
 
 from toolchain.base.home import store_root
 
 ROOT = Path(__file__).resolve().parent.parent
-STEPS = ("build", "setup", "real", "projects", "suite", "scale", "others")
-RELEASES = ("ujson==6.1.0", "msgpack==1.2.4", "simplejson==4.3.0")
+STEPS = ("build", "setup", "real", "long", "projects", "suite", "scale", "others")
 TEST = """
 def test_{0}():
     values = [planted.fine(number) for number in range({0} % 7 + 10)]
@@ -35,25 +39,36 @@ def test_{0}():
     assert sorted(json.loads(json.dumps(values)), key=lambda value: -value[0])[-1] == [0, 8]
 """
 CRASH = "\ndef test_{0}():\n    planted.overflow()\n"
-Job = Callable[[], object]
+
+
+def timed(job: Job) -> tuple[float, object]:
+    start = time.perf_counter()
+    result = job()
+    return time.perf_counter() - start, result
 
 
 def seconds(job: Job) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
+    return timed(job)[0]
 
 
-def show(name: str, ours: list[float], theirs: list[float], unit: str = "s") -> None:
+def show(name: str, ours: Sequence[float], theirs: Sequence[float], unit: str = "s") -> float:
     ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
     spread = f"{min(ratios):.3f} to {max(ratios):.3f}, {len(ratios)} runs" if len(ratios) > 1 else "1 run"
     figures = " | ".join(f"{statistics.median(values):.2f} {unit}" for values in (ours, theirs))
     print(f"| {name} | {figures} | {statistics.median(ratios):.3f} ({spread}) |", flush=True)
+    return statistics.median(ratios)
 
 
 class Bench:
-    def __init__(self, work: Path, repeats: int, compilers: list[str], older: str | None) -> None:
-        self.work, self.repeats, self.compilers, self.older = work, repeats, compilers, older
+    def __init__(self, work: Path, repeats: int, pairs: int, compilers: list[str], older: str | None) -> None:
+        self.work, self.repeats, self.pairs, self.compilers, self.older = (
+            work,
+            repeats,
+            pairs,
+            compilers,
+            older,
+        )
+        self.missed: list[str] = []
         self.hand = HandMade("asan-gcc", work / "hand-asan-gcc")
         self.home = work / "store-asan-gcc"
 
@@ -63,14 +78,13 @@ class Bench:
         rounds = [(seconds(ours), seconds(theirs)) for _ in range(repeats or self.repeats)]
         show(name, [mine for mine, _ in rounds], [other for _, other in rounds])
 
-    def sanenv(self, *args: object, home: Path | None = None, status: int | None = 0) -> int:
-        """Returns the largest process's memory in kB. A status of None takes either verdict, clean or not."""
+    def sanenv(self, *args: object, home: Path | None = None, statuses: tuple[int, ...] = (0,)) -> int:
+        """Returns the largest process's memory in kB."""
         env = {**os.environ, "SANENV_HOME": str(home or self.home), "SANENV_RECIPE": "asan-gcc"}
         with (self.work / "last.log").open("wb") as log:
             command = [sys.executable, "-m", "toolchain", *map(str, args)]
             _, ending, usage = os.wait4(subprocess.Popen(command, env=env, stdout=log, stderr=log).pid, 0)
-        expected = (0, 1) if status is None else (status,)
-        assert os.waitstatus_to_exitcode(ending) in expected, (self.work / "last.log").read_text()[-3000:]
+        assert os.waitstatus_to_exitcode(ending) in statuses, (self.work / "last.log").read_text()[-3000:]
         return usage.ru_maxrss
 
     def project(self, count: int, crash_every: int = 0, test: str = TEST) -> Path:
@@ -132,7 +146,7 @@ class Bench:
         with open_environment(checked_plan(settings)[0], settings) as environment:
             venv = Venv(environment.workspace, self.work / "venv")
             ours = lambda: (venv.create(), venv.install(["pytest"], "pytest"))  # noqa: E731
-            self.pair("venv and pytest", ours, self.hand.make_venv, 3)
+            self.pair("venv and pytest", ours, partial(self.hand.make_venv, self.hand.venv), 3)
         # The journal's first line is written just before pytest is started.
         launcher = self.project(1)
         imports = [sys.executable, "-c", "import click, rich.console"]
@@ -151,33 +165,31 @@ class Bench:
 
     def hand_made_suite(self, project: Path) -> Job:
         if not self.hand.venv.exists():
-            self.hand.make_venv()
+            self.hand.make_venv(self.hand.venv)
         self.hand.run(self.hand.venv / "bin/pip", "install", self.project(1))
         return lambda: self.hand.run(self.hand.venv / "bin/pytest", "-s", "tests", cwd=project)
 
     def real(self) -> None:
+        self.released(suites.SHORT)
+
+    def long(self) -> None:
+        self.released(suites.LONG)
+
+    def released(self, chosen: list[suites.Suite]) -> None:
         """Each release's own suite in a folder, run again with nothing changed."""
-        self.hand.make_venv()
-        for release in RELEASES:
-            name, out = release.partition("==")[0], self.work / "out"
-            self.sanenv("test", release, "--out", out)
-            run = json.loads((out / "findings.json").read_text())["runs"][0]
-            hand, plain, parallel = (self.work / f"{name}-{kind}" for kind in ("hand", "plain", "parallel"))
-            for copy in (hand, plain, parallel):
-                shutil.rmtree(copy, ignore_errors=True)
-                shutil.copytree(run["project"], copy)
-            plugins = [package for package in run["packages"] if package.startswith("pytest-")]
-            self.hand.run(self.hand.venv / "bin/pip", "install", "-e", hand, *plugins)
-            jobs: dict[str, Job] = {
-                "hand": partial(self.hand.run, self.hand.venv / "bin/pytest", "-s", cwd=hand),
-                "": partial(self.sanenv, "test", plain),
-                ", -n 2": partial(self.sanenv, "test", parallel, "-n", 2),
-                ", --profile strict": partial(self.sanenv, "test", plain, "--profile", "strict", status=None),
-            }
-            turns = range(self.repeats + 1)
-            _, *rounds = [{name: seconds(job) for name, job in jobs.items()} for _ in turns]
-            for name in list(jobs)[1:]:
-                show(f"{release}{name}", [one[name] for one in rounds], [one["hand"] for one in rounds])
+        for suite in chosen:
+            theirs, ours = suites.Copies(suite, self.work, self.hand, self.sanenv).jobs()
+            rounds = [[timed(job) for job in (theirs, *ours.values())] for _ in range(self.pairs)]
+            (hand_times, hand_passed), *columns = (
+                zip(*one, strict=True) for one in zip(*rounds, strict=True)
+            )
+            for (flags, mark), (times, passed) in zip(suite.marks.items(), columns, strict=True):
+                name = " ".join(
+                    [suite.release, *flags, f"({min(passed)} tests pass, {min(hand_passed)} by hand)"]
+                )
+                ratio = show(name, times, hand_times)
+                if mark and ratio > mark:
+                    self.missed.append(f"{name}: {ratio:.2f}, and the mark is {mark}")
 
     def projects(self) -> None:
         """First builds, without a compiler cache, against those of an older sanenv."""
@@ -195,7 +207,7 @@ class Bench:
         for kind, test in (("trivial", TEST), ("working", WORKING_TEST)):
             project = self.project(5000, test=test)
             theirs = self.hand_made_suite(project)
-            self.sanenv("test", project, "-n", 2, "--", "--collect-only", status=3)
+            self.sanenv("test", project, "-n", 2, "--", "--collect-only", statuses=(3,))
             self.hand.run(self.hand.venv / "bin/pytest", "--collect-only", "tests", cwd=project)
             variants = {"": (), ", -n 2": ("-n", 2), ", --profile fast": ("--profile", "fast")}
             times: dict[str, list[float]] = {name: [] for name in (*variants, "hand")}
@@ -217,8 +229,8 @@ class Bench:
         show(
             "their peak memory", [self.sanenv("test", large) / 1e3], [self.sanenv("test", small) / 1e3], "MB"
         )
-        self.sanenv("test", crashing, "--", "--collect-only", status=3)
-        with_crashes = seconds(lambda: self.sanenv("test", crashing, status=1))
+        self.sanenv("test", crashing, "--", "--collect-only", statuses=(3,))
+        with_crashes = seconds(lambda: self.sanenv("test", crashing, statuses=(1,)))
         show(
             "5,000 tests of which 200 crash, against none",
             [with_crashes],
@@ -248,6 +260,7 @@ def main() -> None:
     parser.add_argument("--only", default=",".join(STEPS))
     parser.add_argument("--compilers", default="gcc,clang", help="for the cold builds")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--pairs", type=int, default=7, help="for the released suites")
     parser.add_argument(
         "--older", type=os.path.abspath, help="an older sanenv's command, for projects' builds"
     )
@@ -255,11 +268,16 @@ def main() -> None:
     arguments.work.mkdir(parents=True, exist_ok=True)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     bench = Bench(
-        arguments.work.resolve(), arguments.repeats, arguments.compilers.split(","), arguments.older
+        arguments.work.resolve(),
+        arguments.repeats,
+        arguments.pairs,
+        arguments.compilers.split(","),
+        arguments.older,
     )
     print("| Step | sanenv | Compared with | Ratio |\n|---|---|---|---|")
     for step in arguments.only.split(","):
         getattr(bench, step)()
+    sys.exit("\n".join(bench.missed) or None)
 
 
 if __name__ == "__main__":

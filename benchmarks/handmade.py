@@ -43,12 +43,24 @@ class HandMade:
         }
         self.run(self.plugin / "bin/python-build", self.recipe.python.version, self.prefix, env=env)
 
-    def make_venv(self) -> None:
-        shutil.rmtree(self.venv, ignore_errors=True)
-        self.run(self.prefix / "bin/python3", "-m", "venv", self.venv)
-        self.run(self.venv / "bin/pip", "install", "pytest")
+    def make_venv(self, venv: Path) -> None:
+        shutil.rmtree(venv, ignore_errors=True)
+        self.run(self.prefix / "bin/python3", "-m", "venv", venv)
+        self.run(venv / "bin/pip", "install", "pytest")
 
-    def run(self, *command: object, env: dict[str, str] | None = None, cwd: Path | None = None) -> None:
-        subprocess.run(
-            list(map(str, command)), env=self.env | (env or {}), cwd=cwd, check=True, capture_output=True
+    def run(
+        self,
+        *command: object,
+        env: dict[str, str] | None = None,
+        cwd: Path | None = None,
+        statuses: tuple[int, ...] = (0,),
+    ) -> str:
+        done = subprocess.run(
+            list(map(str, command)),
+            env=self.env | (env or {}),
+            cwd=cwd,
+            capture_output=True,
+            errors="replace",
         )
+        assert done.returncode in statuses, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
