@@ -24,7 +24,15 @@ from toolchain.verdict.excuses import excuse
 
 _MOST_STARTS = 5
 # The plain pass has looked for memory errors. Tracking ownership needs locals to be on the real stack.
-_OPTIONS = {"malloc_context_size": "0", "quarantine_size_mb": "8", "detect_stack_use_after_return": "0"}
+_OPTIONS = dict.fromkeys(
+    (
+        "malloc_context_size",
+        "quarantine_size_mb",
+        "thread_local_quarantine_size_kb",
+        "detect_stack_use_after_return",
+    ),
+    "0",
+)
 
 Turns = list[tuple[str, int]]
 """Tests, each with the site that is made to fail in it, or 0."""

@@ -31,6 +31,7 @@ static OpenCall *divert(Thread *thread, NativeFrame *frame, const ApiFunction *c
     call->frame = frame;
     call->return_address = frame->saved;
     call->callee = callee;
+    call->is_marked = 0;
     call->exception = checking_exceptions && holds_gil() ? PyErr_Occurred() : NULL;
     frame->saved = (uintptr_t)diverted_return;
     return call;
@@ -72,11 +73,23 @@ static OpenCall *running_visit(NativeFrame *frame) {
     return visit;
 }
 
+/* Unless references or exceptions are followed, only the start of a visit matters. Code that marks it has said so. */
+static inline int is_within_marked_visit(void) {
+    const OpenCall *visit = innermost(own_thread);
+    return visit && visit->is_marked && !is_tracking && !checking_exceptions;
+}
+
+static void do_nothing(void) {}
+
 __attribute__((used)) void *begin_call(int number, const uintptr_t *arguments, NativeFrame *frame) {
     const ApiFunction *callee = &functions[number];
     /* The project's own calls may pass wide vectors, which the thunks do not save. */
-    if (callee->marks_entry && !is_cpython(saved_address(frame->caller))) return callee->address;
-    OpenCall *visit = is_following ? running_visit(frame) : NULL, *call;
+    if (callee->marks_entry && !is_cpython(saved_address(frame->caller))) return do_nothing;
+    OpenCall *visit = is_following && (callee->marks_entry || !is_within_marked_visit()) ? running_visit(frame) : NULL, *call;
+    if (callee->marks_entry) {
+        if (visit) visit->is_marked = 1;
+        return do_nothing;
+    }
     if (callee->unmaps) ownership_forget_words();
     int is_wanted = is_tracking ? !callee->acts_for_caller : callee->needs_no_exception && checking_exceptions;
     if (visit && is_wanted && (call = divert(own_thread, frame, callee))) {
@@ -108,7 +121,8 @@ static uintptr_t undiverted(const NativeFrame *frame) {
 /* These replace ASan's checks, which the plain pass has made. */
 static inline void on_access(uintptr_t address, int words, NativeFrame *frame) {
     OpenCall *visit = innermost(own_thread);
-    if (!is_following || (!is_tracking && visit && !visit->callee && visit->last_frame == frame->caller)) return;
+    if (!is_following || is_within_marked_visit()) return;
+    if (!is_tracking && visit && !visit->callee && visit->last_frame == frame->caller) return;
     if (!(visit = running_visit(frame)) || !is_tracking) return;
     for (int i = 0; i < words; i++) ownership_note_access(visit, address + i * sizeof address);
 }
@@ -121,7 +135,7 @@ static void *hook_for(const Import *import, void *is_project) {
     void *target = import->target;
     if (is_project && (!strncmp(name, "__asan_load", 11) || !strncmp(name, "__asan_store", 12))) {
         int size = atoi(name + strcspn(name, "123456789"));
-        return size == 16 ? on_pair_access : size == 4 || size == 8 ? on_word_access : NULL;
+        return size == 16 ? on_pair_access : size == 4 || size == 8 ? on_word_access : (void *)do_nothing;
     }
     int is_api = import->only_called && !strncmp(bare, "Py", 2) && strncmp(name, "PyInit_", 7);
     if (!(is_project && (is_api || !strcmp(bare, "mcount"))) && !may_unmap(name)) return NULL;

@@ -46,6 +46,7 @@ typedef struct {
     uintptr_t outermost; /* an address in the function that the interpreter called */
     const NativeFrame *last_frame;
     int first_pending, is_spoilt, is_exploring;
+    int is_marked; /* its function called mcount */
     PyObject *lent;
     Place lent_at;
 } OpenCall;
