@@ -30,7 +30,7 @@ _LONG_MARKS = {SERIAL: 0.9, PARALLEL: 0.55}
 SHORT = [Suite(release, _SHORT_MARKS) for release in ("ujson==6.1.0", "msgpack==1.2.4", "simplejson==4.3.0")]
 LONG = [
     Suite("pybase64==1.5.3", _LONG_MARKS, uses_setuptools=False),  # C
-    Suite("lxml==6.2.1", _LONG_MARKS),  # Cython
+    Suite("lxml==6.2.1", _LONG_MARKS, arguments=("src",)),  # Cython
     Suite("contourpy==1.4.0", _LONG_MARKS, uses_setuptools=False, arguments=("-k", "not random_big")),  # C++
 ]
 

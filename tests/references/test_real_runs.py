@@ -1,6 +1,8 @@
 """One build of tests/projects/references, run plainly and with --deep."""
 
+import json
 import re
+from collections import Counter
 
 import pytest
 from projects_support import Project
@@ -21,6 +23,8 @@ DEEP = {
     **dict.fromkeys(["keeps_new_one", "keeps_another", "keeps_fixture", "keeps_array"], "surplus-reference"),
     **dict.fromkeys(["releases_borrowed", "returns_borrowed", "gives_borrowed_away"], "missing-reference"),
     **dict.fromkeys(["keeps_sent", "keeps_raised", "keeps_unpassed", "keeps_unadded"], "surplus-reference"),
+    **dict.fromkeys(["keeps_later", "keeps_newcomer", "keeps_elder"], "surplus-reference"),
+    "lends_cached": "missing-reference",
     "returns_argument": "missing-reference",
     "keeps_when_failing": "surplus-reference",
     "calls_too_early": "call-with-exception",
@@ -120,6 +124,27 @@ def test_a_crash_of_the_audit_is_not_put_down_to_the_test(project, deep):
     assert (run.status, run.findings, run.json["set_aside"]) == (3, [], []), run
     assert "pass-failed" in run.problems
     assert [one["reason"] for one in run.json["left"]] == ["the audit did not reach its end"]
+
+
+@pytest.mark.parametrize("function", ["lends_cached", "keeps_later", "keeps_newcomer", "keeps_elder"])
+def test_each_kind_of_doubt_has_a_test_repeated(project, deep, function):
+    """Alone, since in the whole suite a neighbour's doubt could do it."""
+    run = project.test("--references", "--", "-k", f"first_calls or {function}")
+    assert {one["function"] for one in run.findings} == {function, "shares_references"}, run
+
+
+def test_a_test_that_leaves_nothing_behind_is_audited_in_one_turn(project, deep):
+    project.write(
+        "tidy/test_it.py",
+        "import counts, pytest\n"
+        "@pytest.mark.parametrize('number', range(200))\n"
+        "def test_it(number): counts.Box([number])",
+    )
+    run = project.test("--references", "--", "tidy")
+    assert (run.status, run.json["left"]) == (0, []), run
+    journal = (project.folder / ".sanenv/last/passes/references/journal.jsonl").read_text().splitlines()
+    turns = Counter(event.get("test") for event in map(json.loads, journal) if event["event"] == "context")
+    assert (turns["tidy/test_it.py::test_it[0]"], turns["tidy/test_it.py::test_it[100]"]) == (2, 1)
 
 
 def test_a_run_that_audits_nothing_is_not_green(project, deep):

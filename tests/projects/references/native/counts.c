@@ -74,6 +74,32 @@ METHOD(keeps_raised) {
     Py_RETURN_NONE; /* forgets: keeps_raised */
 }
 
+/* The next two go wrong only when a call is repeated. */
+METHOD(lends_cached) {
+    static PyObject *cache;
+    if (!cache && !(cache = PyDict_New())) return NULL;
+    if (given == Py_None) Py_RETURN_NONE;
+    PyObject *known = PyDict_GetItem(cache, given); /* fault: lends_cached */
+    if (known) return known;
+    return PyDict_SetItem(cache, given, given) ? NULL : Py_NewRef(given);
+}
+
+METHOD(keeps_later) {
+    static int calls;
+    if (calls++) Py_INCREF(given); /* fault: keeps_later */
+    Py_RETURN_NONE;
+}
+
+METHOD(keeps_newcomer) {
+    if (given != Py_None) Py_INCREF(given); /* fault: keeps_newcomer */
+    Py_RETURN_NONE;
+}
+
+METHOD(keeps_elder) {
+    if (given != Py_None) Py_INCREF(given); /* fault: keeps_elder */
+    return PyObject_Repr(Py_None);
+}
+
 METHOD(fine_fetching) {
     PyObject *type, *value, *traceback;
     PyErr_SetNone(given);
@@ -191,7 +217,8 @@ static PyMethodDef methods[] = {
     LISTED(keeps_when_failing), LISTED(calls_too_early), LISTED(fine_passing_failure_on), LISTED(fine_registering),
     LISTED(fine_tagging), LISTED(fine_pinning), LISTED(returns_argument), LISTED(fine_with_many_arguments),
     LISTED(keeps_sent), LISTED(keeps_raised), LISTED(fine_fetching), LISTED(keeps_unpassed), LISTED(keeps_unadded),
-    LISTED(fine_unmapping), LISTED(fine_retaining), LISTED(fine_describing), LISTED(fine_releasing), {0},
+    LISTED(fine_unmapping), LISTED(fine_retaining), LISTED(fine_describing), LISTED(fine_releasing),
+    LISTED(lends_cached), LISTED(keeps_later), LISTED(keeps_newcomer), LISTED(keeps_elder), {0},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "counts", NULL, -1, methods};
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import operator
 
 import counts
@@ -15,8 +16,12 @@ class Thing:
 
 ARGUMENT, ITEM, RELEASED, RETURNED, GIVEN, CONTENT, HELD, ECHOED = (Thing() for _ in range(8))
 SENT, UNPASSED, UNADDED, Raised = Thing(), Thing(), Thing(), type("Raised", (Exception,), {})
-PADDING = [RELEASED, RETURNED, GIVEN, ECHOED, short_at_import.before, short_at_import.after] * 5
+CACHED, LATER, ELDER = Thing(), Thing(), Thing()
+PADDING = [CACHED, RELEASED, RETURNED, GIVEN, ECHOED, short_at_import.before, short_at_import.after] * 5
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(PADDING))  # so that none is ever freed, not even at exit
+
+
+newcomer = functools.cache(Thing)
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +92,29 @@ def test_keeps_unpassed():
 
 def test_keeps_unadded():
     counts.keeps_unadded(UNADDED)
+
+
+def test_fine_first_calls():
+    """So that the tests below are not repeated just for making one."""
+    counts.lends_cached(None)
+    counts.keeps_newcomer(None)
+    counts.keeps_elder(None)
+
+
+def test_lends_cached():
+    counts.lends_cached(CACHED)
+
+
+def test_keeps_later():
+    counts.keeps_later(LATER)
+
+
+def test_keeps_newcomer():
+    counts.keeps_newcomer(newcomer())
+
+
+def test_keeps_elder():
+    counts.keeps_elder(ELDER)
 
 
 def test_forgets_type():

@@ -39,7 +39,8 @@ def test_drift_that_is_not_the_projects():
 
 
 def test_only_once():
-    assert counts.Box(1) is not None and next(once)
+    boxes.append(counts.Box(1))  # which has it repeated
+    assert next(once)
 
 
 def test_python_alone():

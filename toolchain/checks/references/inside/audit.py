@@ -1,5 +1,6 @@
-"""The rounds of the audit. The first fills caches, and the second measures drift. A third, of only the tests that
-moved a drifting object, measures it again and tracks who owns each reference."""
+"""The rounds of the audit. The first runs every test, and fills caches. The second repeats those that left anything
+behind, and measures drift. A third, of only the tests that moved a drifting object, measures it again and tracks who
+owns each reference."""
 
 from __future__ import annotations
 
@@ -7,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from gc import collect, freeze, get_objects, unfreeze
 from itertools import count
-from typing import NamedTuple
 
 from ....probe import _native, journal
 from ....probe.always.numpy_arrays import flush_stale_pointers
@@ -16,21 +16,13 @@ from .blame import Balance, Leftover, debtors, explanation
 from .events import ACTIONS, FAULTS, Audited, Breach, Miscount, NativeStack
 from .names import all_types, object_name, type_name
 from .native import native
+from .turns import Doubts, Movers, Turn
 
 STUCK = "stuck"  # the outcome of a turn that had to be cut short
 _WATCHED_AT_ONCE = 256
 _MOST_WATCHED = 4 * _WATCHED_AT_ONCE
 _MOST_NAMED = 20  # of the objects whose drift is not the project's
-_TESTING_PER_SAMPLING = 20  # reading every count takes a while, so quick tests share one reading
 _stack_numbers = count()
-
-
-class Turn(NamedTuple):
-    """A test, and perhaps a call that fails in it."""
-
-    test: str
-    site: int = 0
-    lost_types: tuple[str, ...] = ()  # of objects that Python code made in it, and that leaked
 
 
 Run = Callable[[Turn, Turn | None], str]
@@ -45,16 +37,18 @@ class Audit:
         self.debts: defaultdict[int, list[Leftover]] = defaultdict(list)
         self.deficits: dict[int, int] = {}
         self.breaches: set[tuple[object, ...]] = set()
+        self.doubts = Doubts()
         self.untraced = 0
         self.idle: set[Turn] = set()  # in the second round, they ran none of the project's code
 
     def carry_out(self, turns: Sequence[Turn]) -> None:
         self._note_debts(None)
-        self._census(pointers=False)
+        self._census(loose=True)
         outcomes = self._first_round(turns)
         self._census(loose=True)
-        repeated, movers = self._second_round([turn for turn in outcomes if outcomes[turn] != STUCK])
-        balances = self._census()
+        doubtful = self.doubts.among([turn for turn in outcomes if outcomes[turn] != STUCK])
+        repeated, movers = self._second_round(doubtful)
+        balances = self._census() if doubtful else []
         drifts = {one.key: one.drift for one in balances if one.drift}
         leftovers = self._third_round([turn for turn in repeated if repeated[turn] != STUCK], drifts, movers)
         if drifts or leftovers:
@@ -65,7 +59,9 @@ class Audit:
         journal.write(
             Audited(
                 outcomes={
-                    turn.test: outcome for turn, outcome in outcomes.items() if repeated.get(turn) == outcome
+                    turn.test: outcome
+                    for turn, outcome in outcomes.items()
+                    if outcome != STUCK and repeated.get(turn, outcome) == outcome
                 },
                 elsewhere=tuple(turn.test for turn in turns if turn not in outcomes),
                 stuck=tuple(turn.test for turn in outcomes if STUCK in (outcomes[turn], repeated.get(turn))),
@@ -74,13 +70,13 @@ class Audit:
             )
         )
 
-    def _census(self, *, pointers: bool = True, loose: bool = False) -> list[Balance]:
+    def _census(self, *, loose: bool = False) -> list[Balance]:
         flush_stale_pointers()
         unfreeze()
         for _ in range(3):
             if not collect():
                 break
-        native.take_census(_roots, pointers, loose)
+        native.take_census(_roots, loose)
         balances = [Balance(*one) for one in native.unbalanced_objects()]
         for one in balances:
             if one.beyond_visible < 0:
@@ -102,40 +98,31 @@ class Audit:
         freeze()  # all are pinned, and a collection is then quick
         for turn, following in _in_turn(turns):
             visits = native.follow_project_calls(True)
-            outcome = self._run(turn, following)
+            with self.doubts.watching(turn, is_last=not following):
+                outcome = self._run(turn, following)
             self._note_debts(turn)
             if native.follow_project_calls(True) > visits:
                 outcomes[turn] = outcome
         native.stop_exploring()
         return outcomes
 
-    def _second_round(self, turns: Sequence[Turn]) -> tuple[dict[Turn, str], dict[int, list[Turn]]]:
-        """Their outcomes, and for each object the turns that may have changed its count."""
-        outcomes: dict[Turn, str] = {}
-        movers: defaultdict[int, list[Turn]] = defaultdict(list)
-        unread: list[Turn] = []
-        next_reading = 0
+    def _second_round(self, turns: Sequence[Turn]) -> tuple[dict[Turn, str], Movers]:
+        outcomes, movers = {}, Movers()
         freeze()
         for turn, following in _in_turn(turns):
             visits = native.follow_project_calls(self.checks_exceptions or None)
             outcomes[turn] = self._run(turn, following)
             if native.follow_project_calls(False) == visits:
                 self.idle.add(turn)
-            unread.append(turn)
-            if (now := _native.now()) >= next_reading or not following:
-                collect()
-                for key in native.changed_counts():
-                    movers[key] += unread
-                unread.clear()
-                next_reading = now + (_native.now() - now) * _TESTING_PER_SAMPLING
+            movers.note(turn, is_last=not following)
         return outcomes, movers
 
     def _third_round(
-        self, turns: Sequence[Turn], drifts: dict[int, int], movers: dict[int, list[Turn]]
+        self, turns: Sequence[Turn], drifts: dict[int, int], movers: Movers
     ) -> dict[int, list[Leftover]]:
         moved: defaultdict[Turn, list[int]] = defaultdict(list)
         for key in sorted(drifts, key=lambda key: -abs(drifts[key])):
-            for turn in movers.get(key, turns):  # a reference that is stored uncounted moves no count
+            for turn in movers.of(key, turns):
                 moved[turn].append(key)
         self.untraced = len({key for found in moved.values() for key in found[_MOST_WATCHED:]})
         leftovers: defaultdict[int, list[Leftover]] = defaultdict(list)

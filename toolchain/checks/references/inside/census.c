@@ -17,7 +17,7 @@ typedef struct {
     int32_t visible, pointers;
     char is_container, is_mortal;
     char is_loose; /* found only in the heap; its owner may yet free or move it, whatever its count */
-    char is_new, has_pointers;
+    char is_new, is_in_doubt;
     int32_t beyond_visible, beyond_pointers;   /* its count, less each of the two */
     int32_t visible_drift, pointer_drift;      /* how those changed between the last two counts */
 } Listed;
@@ -161,25 +161,27 @@ static void enlist_if_object(uintptr_t start, size_t size, const Block *block, v
     if (object) enlist(object, 1);
 }
 
-static void conclude(Listed *item, int with_pointers) {
+static void conclude(Listed *item) {
     int32_t count = Py_REFCNT(item->object) - PIN;
     /* The table of interned strings is a dict, whose references are not counted. */
     if (PyUnicode_CheckExact(item->object) && PyUnicode_CHECK_INTERNED(item->object)) count += 2;
     item->visible_drift = item->is_new ? 0 : count - item->visible - item->beyond_visible;
-    item->pointer_drift = item->has_pointers ? count - item->pointers - item->beyond_pointers : 0;
+    item->pointer_drift = item->is_new ? 0 : count - item->pointers - item->beyond_pointers;
     item->beyond_visible = count - item->visible;
     item->beyond_pointers = count - item->pointers;
+    /* Either measure can clear it. But the interpreter's caches gain uncounted pointers to containers as code warms up. */
+    item->is_in_doubt = item->is_new ? item->beyond_visible && item->beyond_pointers
+                                     : item->visible_drift && (item->pointer_drift || item->is_container);
     item->is_new = 0;
-    item->has_pointers = with_pointers;
     samples[sample_count].object = item->object;
     samples[sample_count++].count = Py_REFCNT(item->object);
 }
 
-/* take_census(a function that lists the roots, whether to count pointers, whether to search the heap for objects) */
-static PyObject *take_census(PyObject *self, PyObject *args) {
-    PyObject *list_roots;
-    int with_pointers, with_loose;
-    if (!PyArg_ParseTuple(args, "Opp", &list_roots, &with_pointers, &with_loose)) return NULL;
+/* take_census(a function that lists the roots, whether to search the heap for objects). A tuple of these arguments
+   would be an object whose count nothing explains. */
+static PyObject *take_census(PyObject *self, PyObject *const *args, Py_ssize_t count) {
+    PyObject *list_roots = args[0];
+    int with_loose = args[1] == Py_True;
     if (!listed) {
         size_t scale;
         __asan_get_shadow_mapping(&scale, &shadow_offset);
@@ -200,10 +202,10 @@ static PyObject *take_census(PyObject *self, PyObject *args) {
     }
     if (with_loose) each_live_block(enlist_if_object, NULL);
     erase_finished_frames(NULL, 0);
-    if (with_pointers) scan_memory();
+    scan_memory();
     sample_count = 0;
     for (size_t i = 0; i < listed_count; i++)
-        if (!is_gone(&listed[i])) conclude(&listed[i], with_pointers);
+        if (!is_gone(&listed[i])) conclude(&listed[i]);
     Py_RETURN_NONE;
 }
 
@@ -225,6 +227,28 @@ static PyObject *unbalanced_objects(PyObject *self, PyObject *unused) {
         if (item->is_mortal && (item->visible_drift || item->beyond_visible < 0) && append_new(list, balance_of(item)))
             Py_CLEAR(list);
     return list;
+}
+
+/* The keys of the objects whose counts the last census could not account for. */
+static PyObject *doubtful_objects(PyObject *self, PyObject *unused) {
+    PyObject *list = PyList_New(0);
+    for (Listed *item = listed; list && item < listed + listed_count; item++)
+        if (item->is_mortal && item->is_in_doubt && append_new(list, PyLong_FromSsize_t(key_of(item->object)))) Py_CLEAR(list);
+    return list;
+}
+
+static void mark_context(uintptr_t start, size_t size, const Block *block, void *marks) {
+    ((char *)marks)[block->tag & CONTEXT_MASK] = 1;
+}
+
+/* For each of the run's contexts so far, a byte that is set if a block which has it is still alive. */
+static PyObject *contexts_with_live_blocks(PyObject *self, PyObject *count) {
+    char *marks = map_memory(CONTEXT_MASK + 1);
+    if (!marks) return PyErr_NoMemory();
+    each_live_block(mark_context, marks);
+    PyObject *bytes = PyBytes_FromStringAndSize(marks, Py_MIN(PyLong_AsSize_t(count), (size_t)CONTEXT_MASK));
+    munmap(marks, CONTEXT_MASK + 1);
+    return bytes;
 }
 
 static PyObject *balance_at(PyObject *self, PyObject *key) {
@@ -267,7 +291,9 @@ static PyObject *traversal_reaching(PyObject *self, PyObject *key) {
 }
 
 static PyMethodDef methods[] = {
-    {"take_census", take_census, METH_VARARGS, NULL},
+    {"take_census", (PyCFunction)(void (*)(void))take_census, METH_FASTCALL, NULL},
+    {"doubtful_objects", doubtful_objects, METH_NOARGS, NULL},
+    {"contexts_with_live_blocks", contexts_with_live_blocks, METH_O, NULL},
     {"unbalanced_objects", unbalanced_objects, METH_NOARGS, NULL},
     {"balance_at", balance_at, METH_O, NULL},
     {"changed_counts", changed_counts, METH_NOARGS, NULL},

@@ -30,6 +30,7 @@ static long effort_left;
 static PyObject *wanted_types; /* their bare names, as bytes */
 /* To explore is to watch whatever the project's code meets, which explains what goes wrong only once. */
 static int may_explore, is_exploring;
+static long explored_count;
 static int awaits_failure; /* a visit that ends before a call is made to fail owes nothing to that failure */
 
 static Watched *watched_as(const void *object) {
@@ -179,6 +180,7 @@ void ownership_begin_visit(Thread *thread) {
     visit->is_exploring = may_explore && is_first_visit(visit->outermost) && !is_tracking;
     if (visit->is_exploring) {
         is_tracking = is_exploring = 1;
+        explored_count++;
         effort_left = import_depth ? EFFORT_PER_IMPORT : EFFORT_PER_FIRST_CALL;
     }
     if (!is_tracked(visit)) return;
@@ -264,8 +266,10 @@ void ownership_end_call(Thread *thread, uintptr_t value) {
 }
 
 static void on_malloc(void *block, const NativeFrame *unused) {
-    if (!is_tracking || !holds_gil()) return;
     OpenCall *last = innermost(own_thread);
+    /* What keeps its context is what the project's code made, or had made. */
+    if (may_explore && !last) block_at((uintptr_t)block, 0)->tag &= ~CONTEXT_MASK;
+    if (!is_tracking || !holds_gil()) return;
     if (!last && wanted_types) tables->nursery[nursery_count++ % NURSERY] = block;
     else if (last && !last->callee && born_count < MOST_BORN) tables->born[born_count++] = block;
 }
@@ -346,7 +350,10 @@ static PyObject *stop_exploring(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+static PyObject *explored_functions(PyObject *self, PyObject *unused) { return PyLong_FromLong(explored_count); }
+
 static PyMethodDef methods[] = {
+    {"explored_functions", explored_functions, METH_NOARGS, NULL},
     {"start_tracking_references", start_tracking_references, METH_VARARGS, NULL},
     {"stop_tracking_references", stop_tracking_references, METH_NOARGS, NULL},
     {"watch_if_wanted", watch_if_wanted, METH_O, NULL},

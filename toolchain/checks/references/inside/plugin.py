@@ -12,8 +12,9 @@ from ....probe.protocol import Orders
 from ....probe.pytest.again import RunningAgain
 from ...error_paths.inside.native import native as failures
 from ...error_paths.inside.substitutes import before_each, replace
-from .audit import STUCK, Audit, Turn
+from .audit import STUCK, Audit
 from .native import native
+from .turns import Turn
 
 _SECONDS_FOR_CLEANING_UP = 2  # which may wait for the same thing
 
