@@ -44,10 +44,13 @@ static void on_malloc(const volatile void *pointer, size_t size) {
     int is_pythons = python_request.size == size; /* else it is left from one that failed */
     python_request.size = -1;
     if (!block) return;
-    block->tag = (*current_context & CONTEXT_MASK) | generation | (import_depth ? IMPORTING : 0);
-    block->allocated = remembering_stacks ? remember_stack() : 0;
-    block->family = is_pythons ? python_request.family : plain_family;
-    block->freed = 0;
+    /* After its long quarantine the entry is in no cache. Written whole, it need not be waited for. */
+    __builtin_prefetch(block, 1);
+    *block = (Block){
+        .tag = (*current_context & CONTEXT_MASK) | generation | (import_depth ? IMPORTING : 0),
+        .family = is_pythons ? python_request.family : plain_family,
+        .allocated = remembering_stacks ? remember_stack() : 0,
+    };
     if (after_malloc) after_malloc((void *)pointer, is_pythons ? python_request.caller : NULL);
 }
 
