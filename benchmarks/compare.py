@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -170,16 +171,21 @@ class Bench:
         return lambda: self.hand.run(self.hand.venv / "bin/pytest", "-s", "tests", cwd=project)
 
     def real(self) -> None:
-        self.released(suites.SHORT)
+        self.released(suites.SHORT, at_once=1)
 
     def long(self) -> None:
-        self.released(suites.LONG)
+        """The two serial jobs run at the same time, on a core each, so that the machine's drift hits both."""
+        self.released(suites.LONG, at_once=2)
 
-    def released(self, chosen: list[suites.Suite]) -> None:
+    def released(self, chosen: list[suites.Suite], at_once: int) -> None:
         """Each release's own suite in a folder, run again with nothing changed."""
         for suite in chosen:
             theirs, ours = suites.Copies(suite, self.work, self.hand, self.sanenv).jobs()
-            rounds = [[timed(job) for job in (theirs, *ours.values())] for _ in range(self.pairs)]
+            serial, *others = ours.values()
+            with ThreadPoolExecutor(at_once) as cores:
+                rounds = [
+                    [*cores.map(timed, (theirs, serial)), *map(timed, others)] for _ in range(self.pairs)
+                ]
             (hand_times, hand_passed), *columns = (
                 zip(*one, strict=True) for one in zip(*rounds, strict=True)
             )

@@ -2,7 +2,7 @@
 
 python benchmarks/references.py WORK_FOLDER [RELEASE...]
 
-It fails if a run takes over three times a plain one. A release is anything that `sanenv test` takes. The two runs need
+It fails if a run takes over twice a plain one. A release is anything that `sanenv test` takes. The two runs need
 builds of their own, which are made first, so that no time here includes one.
 """
 
@@ -13,7 +13,7 @@ from error_paths import Run, run
 from releases import work_folders
 
 RELEASES = ("ujson==6.1.0", "simplejson==4.3.0", "msgpack==1.2.4")
-MOST_TIMES_PLAIN = 3
+MOST_TIMES_PLAIN = 2
 
 
 def warm_run(release: str, out: Path, *flags: str) -> Run:

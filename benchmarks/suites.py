@@ -28,12 +28,16 @@ class Suite(NamedTuple):
 _SHORT_MARKS = {SERIAL: 1.0, STRICT: None}
 _LONG_MARKS = {SERIAL: 0.9, PARALLEL: 0.55}
 # sanenv leaves these out, as lxml's own runner does. By hand they would fail, slowly.
-_NO_BASE_CLASSES = "not (TestCaseBase or _ElementSlicingTest or _XMLPullParserTest or _C14NTest or _XIncludeTestCase)"
+_NO_BASE_CLASSES = (
+    "not (TestCaseBase or _ElementSlicingTest or _XMLPullParserTest or _C14NTest or _XIncludeTestCase)"
+)
+# The whole suite takes over five minutes by hand, nearly all of it to draw images.
+_QUICKER_IMAGES = "not (random or renderer or chunk_threads or test_config or test_mypy)"
 SHORT = [Suite(release, _SHORT_MARKS) for release in ("ujson==6.1.0", "msgpack==1.2.4", "simplejson==4.3.0")]
 LONG = [
     Suite("pybase64==1.5.3", _LONG_MARKS, uses_setuptools=False),  # C
     Suite("lxml==6.2.1", _LONG_MARKS, arguments=("src", "-k", _NO_BASE_CLASSES)),  # Cython
-    Suite("contourpy==1.4.0", _LONG_MARKS, uses_setuptools=False, arguments=("-k", "not random_big")),  # C++
+    Suite("contourpy==1.4.0", _LONG_MARKS, uses_setuptools=False, arguments=("-k", _QUICKER_IMAGES)),  # C++
 ]
 
 
