@@ -64,9 +64,11 @@ class Doubts:
 
     def among(self, turns: Sequence[Turn]) -> list[Turn]:
         """After the census that follows their round."""
-        doubtful = self._first_callers.union(
-            *(self._movers.of(key, turns) for key in native.doubtful_objects())
-        )
+        doubtful = set(self._first_callers)
+        for key in native.doubtful_objects():
+            if (movers := self._movers.of(key, turns)) is turns:  # there may be a million such objects
+                return list(turns)
+            doubtful.update(movers)
         is_alive = native.contexts_with_live_blocks(_native.new_context())
         return [
             turn
