@@ -135,7 +135,9 @@ static void *hook_for(const Import *import, void *is_project) {
     void *target = import->target;
     if (is_project && (!strncmp(name, "__asan_load", 11) || !strncmp(name, "__asan_store", 12))) {
         int size = atoi(name + strcspn(name, "123456789"));
-        return size == 16 ? on_pair_access : size == 4 || size == 8 ? on_word_access : (void *)do_nothing;
+        if (size == 4 || size == 8) return on_word_access;
+        if (size == 16) return on_pair_access;
+        return do_nothing;
     }
     int is_api = import->only_called && !strncmp(bare, "Py", 2) && strncmp(name, "PyInit_", 7);
     if (!(is_project && (is_api || !strcmp(bare, "mcount"))) && !may_unmap(name)) return NULL;
