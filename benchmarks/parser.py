@@ -1,16 +1,6 @@
 """Speed and memory of `sanenv report` on generated logs: python benchmarks/parser.py [--quick]
 
 Each figure is the CPU time and peak memory of the whole command, start-up included.
-
-The marks are met by all but the last log, in which every line is a report. On a 2-core AMD EPYC, Python 3.11:
-
-| Log | 20 MB | 200 MB | Growth | Speed | Peak memory |
-|---|--:|--:|--:|--:|--:|
-| use-after-free reports | 0.6 s | 5.0 s | 7.8x | 40 MB/s | 37 MB |
-| leak records | 1.0 s | 6.8 s | 7.2x | 29 MB/s | 35 MB |
-| reports with timestamps, colour and CRLF | 0.8 s | 6.8 s | 8.3x | 30 MB/s | 39 MB |
-| mostly pytest output | 0.5 s | 4.2 s | 7.9x | 47 MB/s | 35 MB |
-| UBSan lines without stacks | 2.3 s | 17.7 s | 7.6x | 11 MB/s | 36 MB |
 """
 
 from __future__ import annotations
