@@ -94,7 +94,7 @@ def test_ids_survive_the_compiler_the_folder_and_inserted_lines(runs, own_copy):
     assert ids(own_copy.test("--", "tests/test_faulty.py")) == ids(runs("asan")) == ids(runs("asan-clang"))
 
 
-@pytest.mark.parametrize("mode", [(), ("--dist", "load")], ids=["forks", "xdist"])
+@pytest.mark.parametrize("mode", [(), ("--dist", "worksteal")], ids=["load", "worksteal"])
 def test_workers_give_the_same_findings(planted, runs, mode):
     run = planted.test("-n", "2", "--", "tests/test_faulty.py", *mode)
     assert run.tests_by_function() == EXPECTED, run
