@@ -102,3 +102,26 @@ def test_any_text_can_be_read_for_imports(pieces):
 def test_an_application_is_told_from_a_package(tmp_path, pyproject, expected):
     (tmp_path / "pyproject.toml").write_text(pyproject)
     assert is_application(tmp_path) == expected
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("switch", ["[tool.uv]\npackage = false", "[tool.poetry]\npackage-mode = false"])
+@pytest.mark.parametrize(
+    ("build", "script", "expected"),
+    [
+        ("", None, True),
+        ("[build-system]\nrequires = ['poetry_core>=1']", None, True),
+        ("[build-system]\nrequires = ['hatchling', 'hatch-vcs']", None, True),
+        ("[build-system]\nrequires = ['meson-python >= 0.16']", None, False),
+        ("[build-system]\nrequires = ['maturin']", None, False),
+        ("[build-system]\nrequires = ['hatchling', 'hatch-mypyc']", None, False),
+        ("[build-system]\nrequires = ['hatchling']", "hatch_build.py", False),
+        ("[[tool.setuptools.ext-modules]]\nname = 'a'", None, False),
+        ("", "setup.py", False),
+    ],
+)
+def test_an_extension_is_built_though_uv_or_poetry_would_not(tmp_path, switch, build, script, expected):
+    (tmp_path / "pyproject.toml").write_text(f"{switch}\n{build}")
+    if script:
+        (tmp_path / script).touch()
+    assert is_application(tmp_path) == expected

@@ -9,6 +9,7 @@ from toolchain.environment.dependencies import poetry
 from toolchain.environment.dependencies.documents import Table, read_pyproject
 from toolchain.environment.dependencies.locks import from_pipenv
 from toolchain.environment.dependencies.model import Declared, Project
+from toolchain.environment.dependencies.names import package_in
 from toolchain.environment.dependencies.pip_arguments import Flattened
 
 _FILES = (
@@ -16,6 +17,20 @@ _FILES = (
     *(f"requirements/{name}.txt" for name in ("prod", "production", "main", "base", "common")),
     "requirements.in",
 )
+_PACKAGERS = {
+    *(
+        "setuptools",
+        "setuptools-scm",
+        "wheel",
+        "hatchling",
+        "hatch-vcs",
+        "flit-core",
+        "pdm-backend",
+        "uv-build",
+    ),
+    *("poetry", "poetry-core", "poetry-dynamic-versioning"),
+}
+_BUILD_SCRIPTS = ("setup.py", "hatch_build.py", "pdm_build.py")
 
 
 def is_application(folder: Path) -> bool:
@@ -25,11 +40,21 @@ def is_application(folder: Path) -> bool:
     if not (
         tool.table("uv").get("package", bool, True) and tool.table("poetry").get("package-mode", bool, True)
     ):
-        return True
+        # Extensions say so too, where uv or Poetry only installs their developers' tools.
+        return not _may_compile(document)
     if "build-system" in document.content or (folder / "setup.py").is_file():
         return False
     has_layout = "setuptools" in tool.content or (folder / "src").is_dir() or (folder / "setup.cfg").is_file()
     return not (has_layout and "project" in document.content)
+
+
+def _may_compile(pyproject: Table) -> bool:
+    tools = set(map(package_in, pyproject.table("build-system").get("requires", list[str])))
+    return (
+        not tools <= _PACKAGERS
+        or "ext-modules" in pyproject.table("tool", "setuptools").content
+        or any(pyproject.file.with_name(name).is_file() for name in _BUILD_SCRIPTS)
+    )
 
 
 def runtime_requirements(project: Project) -> Iterator[str]:
