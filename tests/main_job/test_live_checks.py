@@ -88,6 +88,7 @@ def test_correct_but_awkward_tests_raise_no_alarm(planted):
             kept.extend([planted.fine_handle(), {"in an untracked dict": planted.fine_handle()}])
             kept.append(Handle(planted.fine_handle()))
             planted.fine_tagged_pointer()
+            planted.fine_offset()
         def test_bad_alloc():
             assert planted.fine_catch_bad_alloc(1 << 60) == 2
             assert planted.fine_catch_bad_alloc(1 << 21) == 0
@@ -104,7 +105,7 @@ def test_correct_but_awkward_tests_raise_no_alarm(planted):
     run = planted.test("--", "tests/test_\N{SNAKE}.py")
     assert (run.status, run.counts) == (0, {"passed": 5, "skipped": 1}), run
     aside = {one["function"]: one["count"] for one in run.json["set_aside"] if one["function"]}
-    assert aside == {"fine_handle": 3, "fine_tagged_pointer": 1, "give_up": 1}
+    assert aside == {"fine_handle": 3, "fine_tagged_pointer": 1, "fine_offset": 2, "give_up": 1}
     assert "child processes" not in run.notes
     raw = planted.sanenv("report", ".sanenv/last/logs")
     assert "fine_handle" in raw.stdout and "plant_canaries" not in raw.stdout

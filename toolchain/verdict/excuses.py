@@ -14,7 +14,7 @@ from toolchain.verdict.attribution import during_import
 INHERITED = "allocated before a fork: the parent's own check decides"
 _FOUND_BY_THE_PROBE = {
     "owned": "a live Python object owns it, through memory that LeakSanitizer does not scan",
-    "handle": "its address is held as a live Python int or a tagged pointer",
+    "handle": "its address is held as a live Python int, a tagged pointer or an offset",
     "former-root": cycles.FORMER_ROOT,
     "immortal": "an immortal object, which CPython never frees, not even with its subinterpreter",
     "struct-sequence": "CPython's own: a cycle through a struct sequence, which its collector never sees",

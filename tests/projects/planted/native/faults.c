@@ -113,6 +113,15 @@ FUNCTION(fine_tagged_pointer) {
     Py_RETURN_NONE;
 }
 
+FUNCTION(fine_offset) {
+    static intptr_t *volatile holder;
+    if (holder) Py_RETURN_NONE;
+    holder = malloc(48);
+    holder[1] = (intptr_t)malloc(256) - (intptr_t)holder;
+    holder[2] = (intptr_t)malloc(8) - (intptr_t)holder;
+    Py_RETURN_NONE;
+}
+
 static long tally;
 static pthread_mutex_t tally_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -141,7 +150,8 @@ static PyMethodDef functions[] = {
     PLAIN(fail_assertion), PLAIN(wait_forever), PLAIN(add_past_int_max), PLAIN(pass_null_to_memcpy),
     PLAIN(lose_buffer), PLAIN(lose_chain), PLAIN(lose_text), PLAIN(lose_cycle), ENTRY(keep_reference),
     PLAIN(count_unlocked), PLAIN(fine_count_locked), ENTRY(fine), PLAIN(fine_cache),
-    PLAIN(read_past_pymem), PLAIN(give_up), PLAIN(fine_handle), PLAIN(fine_tagged_pointer), {NULL},
+    PLAIN(read_past_pymem), PLAIN(give_up), PLAIN(fine_handle), PLAIN(fine_tagged_pointer),
+    PLAIN(fine_offset), {NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_c", NULL, -1, functions};
 

@@ -272,7 +272,7 @@ static PyObject *list_groups(void) {
 
 /* group_lost_blocks([(a type's index, its rank, whether it lacks tp_traverse), ...], all containers, the ids of int
    types). What a live container owns through memory that LSan does not scan, as cffi's callbacks do, is excused; and
-   so is what a live int or a tagged pointer leads to. */
+   so is what a live int, a tagged pointer or a distance leads to. */
 static PyObject *group_lost_blocks(PyObject *self, PyObject *args) {
     PyObject *ranks, *containers, *int_types;
     if (!PyArg_ParseTuple(args, "O!O!O!", &PyList_Type, &ranks, &PyList_Type, &containers, &PyList_Type, &int_types))

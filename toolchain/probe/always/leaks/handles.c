@@ -1,14 +1,22 @@
-/* Finds the addresses that live memory holds in a form which LSan does not follow: as a Python int, or with a tag in
-   the top bits, as NaN-boxed values have. */
+/* Finds the addresses that live memory holds in a form which LSan does not follow: as a Python int, with a tag in
+   the top bits, as NaN-boxed values have, or as a distance from the block that holds it, as in fontconfig. */
 #include "probe.h"
 #include <link.h>
 
-enum { ADDRESS_BITS = 48, LARGEST_HEADER = 32 };
+enum { ADDRESS_BITS = 48, LARGEST_HEADER = 32, LARGEST_HOLDER = 64 /* a larger block may be an array of numbers */ };
 typedef struct { PyObject *int_types; int (*is_lost)(uintptr_t, void *); void (*visit)(uintptr_t, void *); void *argument; } Scan;
 
 static void scan_words(uintptr_t start, size_t size, Scan *scan) {
     for (const uintptr_t *word = (void *)((start + 7) & -8ul); (uintptr_t)(word + 1) <= start + size; word++)
         if (*word >> ADDRESS_BITS) scan->visit(*word & ((1ul << ADDRESS_BITS) - 1), scan->argument);
+}
+
+/* Blocks of unlike size lie far apart, and all are aligned. A nearer distance could be any count or size. */
+static void scan_distances(uintptr_t start, size_t size, Scan *scan) {
+    for (const intptr_t *word = (void *)start; (uintptr_t)(word + 1) <= start + size; word++) {
+        uintptr_t distance = *word < 0 ? -(uintptr_t)*word : (uintptr_t)*word;
+        if (distance % 16 == 0 && distance >> 32 && !(distance >> 44)) scan->visit(start + *word, scan->argument);
+    }
 }
 
 static int is_int(PyObject *object, PyObject *int_types) {
@@ -29,6 +37,7 @@ static void scan_block(uintptr_t start, size_t size, const Block *block, void *a
         return;
     }
     scan_words(start, size, scan);
+    if (size <= LARGEST_HOLDER) scan_distances(start, size, scan);
 }
 
 static int scan_module(struct dl_phdr_info *module, size_t size, void *scan) {
