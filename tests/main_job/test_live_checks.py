@@ -76,6 +76,13 @@ def test_children_that_blind_themselves_are_checked_all_the_same(planted):
     assert [words for words in said if words not in run.notes] == []
 
 
+def test_a_number_that_only_looks_like_an_offset_excuses_no_leak(planted):
+    planted.write("tests/test_offsets.py", "import planted\ndef test_it(): planted.lose_beside_offsets()")
+    run = planted.test("--", "tests/test_offsets.py")
+    assert (run.status, {one["function"] for one in run.findings}) == (1, {"lose_beside_offsets"}), run
+    assert sum(one["bytes"] for one in run.findings) == 48 + 256 + 32 + 512
+
+
 def test_correct_but_awkward_tests_raise_no_alarm(planted):
     planted.write(
         "tests/test_\N{SNAKE}.py",

@@ -122,6 +122,17 @@ FUNCTION(fine_offset) {
     Py_RETURN_NONE;
 }
 
+/* Each number equals the distance to a lost block, and none may count as holding it. */
+FUNCTION(lose_beside_offsets) {
+    static intptr_t *volatile near, *volatile large;
+    near = malloc(48), large = malloc(128);
+    near[1] = (intptr_t)malloc(48) - (intptr_t)near;
+    large[1] = (intptr_t)malloc(256) - (intptr_t)large;
+    volatile intptr_t *lost = malloc(32);
+    lost[1] = (intptr_t)malloc(512) - (intptr_t)lost;
+    Py_RETURN_NONE;
+}
+
 static long tally;
 static pthread_mutex_t tally_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -151,7 +162,7 @@ static PyMethodDef functions[] = {
     PLAIN(lose_buffer), PLAIN(lose_chain), PLAIN(lose_text), PLAIN(lose_cycle), ENTRY(keep_reference),
     PLAIN(count_unlocked), PLAIN(fine_count_locked), ENTRY(fine), PLAIN(fine_cache),
     PLAIN(read_past_pymem), PLAIN(give_up), PLAIN(fine_handle), PLAIN(fine_tagged_pointer),
-    PLAIN(fine_offset), {NULL},
+    PLAIN(fine_offset), PLAIN(lose_beside_offsets), {NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_c", NULL, -1, functions};
 
