@@ -17,18 +17,19 @@ _FILES = (
     *(f"requirements/{name}.txt" for name in ("prod", "production", "main", "base", "common")),
     "requirements.in",
 )
+# These compile nothing unless the project tells them to.
 _PACKAGERS = {
-    *(
-        "setuptools",
-        "setuptools-scm",
-        "wheel",
-        "hatchling",
-        "hatch-vcs",
-        "flit-core",
-        "pdm-backend",
-        "uv-build",
-    ),
-    *("poetry", "poetry-core", "poetry-dynamic-versioning"),
+    "setuptools",
+    "setuptools-scm",
+    "wheel",
+    "hatchling",
+    "hatch-vcs",
+    "flit-core",
+    "pdm-backend",
+    "uv-build",
+    "poetry",
+    "poetry-core",
+    "poetry-dynamic-versioning",
 }
 _BUILD_SCRIPTS = ("setup.py", "hatch_build.py", "pdm_build.py")
 
